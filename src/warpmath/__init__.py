@@ -1,0 +1,48 @@
+"""Heavy mathematical computation on GPUs, with a fast CPU path.
+
+The public interface is `__all__` here and in each engine's package. Every other name may change.
+"""
+
+import logging
+from typing import TYPE_CHECKING
+
+from warpmath import lazy
+from warpmath.errors import DeviceError, InputError, WarpmathError
+
+__version__ = "0.1.0"
+__all__ = [
+    "DeviceError",
+    "DeviceStatus",
+    "Factor",
+    "Factorization",
+    "Found",
+    "InputError",
+    "Progress",
+    "WarpmathError",
+    "ecm",
+    "factor",
+    "list_devices",
+]
+
+if TYPE_CHECKING:
+    from warpmath import ecm
+    from warpmath.devices.report import DeviceStatus, list_devices
+    from warpmath.ecm.factoring import Factorization, factor
+    from warpmath.ecm.factors import Factor
+    from warpmath.jobs.events import Found, Progress
+else:
+    __getattr__ = lazy.exports(
+        __name__,
+        {
+            "DeviceStatus": "devices.report",
+            "Factor": "ecm.factors",
+            "Factorization": "ecm.factoring",
+            "Found": "jobs.events",
+            "Progress": "jobs.events",
+            "ecm": "",
+            "factor": "ecm.factoring",
+            "list_devices": "devices.report",
+        },
+    )
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())  # The library prints nothing.

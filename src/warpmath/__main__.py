@@ -1,0 +1,5 @@
+import sys
+
+from warpmath.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Expressions, primes, and multi-word modular arithmetic for kernels."""

@@ -1,0 +1,79 @@
+"""Factors that the host finds at once, with no kernel to compile."""
+
+import gmpy2
+from gmpy2 import mpz
+
+TRIAL_BOUND = 100_000  # Every prime of up to TRIAL_DIGITS digits.
+TRIAL_DIGITS = 5
+_RHO_STEPS_A_GCD = 128
+
+
+def trial_divide(n: mpz) -> tuple[dict[mpz, int], mpz]:
+    """The primes below TRIAL_BOUND with their exponents in n, and what is left of n."""
+    present = gmpy2.gcd(n, gmpy2.primorial(int(min(n, TRIAL_BOUND))))
+    exponents, p = {}, mpz(1)
+    while present > 1:
+        p = gmpy2.next_prime(p) if p * p < present else present
+        if present % p == 0:
+            present //= p
+            n, exponent = gmpy2.remove(n, p)
+            exponents[p] = int(exponent)
+    return exponents, n
+
+
+def perfect_power(n: mpz) -> tuple[mpz, int]:
+    """(root, k) with root^k = n and k as large as can be, for n >= 2."""
+    exponent, k = 1, 2
+    while gmpy2.is_power(n):
+        while not (_may_be_power(n, k) and (root := gmpy2.iroot(n, k))[1]):
+            k = int(gmpy2.next_prime(k))
+        n, exponent = root[0], exponent * k
+    return n, exponent
+
+
+def _may_be_power(n: mpz, k: int) -> bool:
+    """Euler's criterion mod a prime q = 1 (mod k): far cheaper than taking a root."""
+    q = 2 * k + 1
+    while not gmpy2.is_prime(q):
+        q += 2 * k
+    return pow(int(n % q), (q - 1) // k, q) <= 1
+
+
+def rho(n: mpz, steps: int) -> mpz | None:
+    """A proper factor by Pollard's rho in Brent's form. A prime p takes about sqrt(p) steps."""
+    for increment in range(1, 9):
+        divisor = _walk(n, increment, steps, _RHO_STEPS_A_GCD)
+        if divisor == n:
+            divisor = _walk(n, increment, steps, 1)
+        if divisor != n:
+            return divisor if divisor > 1 else None
+    return None
+
+
+def _walk(n: mpz, increment: int, steps: int, steps_a_gcd: int) -> mpz:
+    x = anchor = mpz(2)
+    product = mpz(1)
+    for step in range(1, steps + 1):
+        x = (x * x + increment) % n
+        product = product * (x - anchor) % n
+        if step % steps_a_gcd == 0 and (divisor := gmpy2.gcd(product, n)) > 1:
+            return divisor
+        if step & (step - 1) == 0:
+            anchor = x
+    return mpz(1)
+
+
+def coprime_parts(n: mpz, divisor: mpz) -> dict[mpz, int]:
+    """n as a product of powers of pairwise coprime numbers, split as far as `divisor` allows."""
+    parts: list[mpz] = []
+    waiting = [divisor, gmpy2.remove(n, divisor)[0]]
+    while waiting:
+        value = waiting.pop()
+        other = next((part for part in parts if gmpy2.gcd(part, value) > 1), None)
+        if other is not None:
+            parts.remove(other)
+            common = gmpy2.gcd(other, value)
+            waiting += [common, gmpy2.remove(other, common)[0], gmpy2.remove(value, common)[0]]
+        elif value > 1:
+            parts.append(value)
+    return {part: int(gmpy2.remove(n, part)[1]) for part in parts}

@@ -1,0 +1,63 @@
+"""The `warpmath` program: choose the command, and turn errors into messages and statuses."""
+
+import argparse
+import logging
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import warpmath
+from warpmath.cli import devices, ecm, factor
+from warpmath.errors import InputError, WarpmathError
+
+_COMMANDS = (factor, ecm, devices)
+_NEGATIVE = re.compile(r"-+[0-9(]")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"warpmath: {record.getMessage()}", file=sys.stderr, flush=True)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="warpmath", description="Heavy mathematics on the GPU or the CPU.")
+    parser.add_argument("--version", action="version", version=f"warpmath {warpmath.__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        subparser = commands.add_parser(
+            command.__name__.rpartition(".")[2],
+            help=command.__doc__,
+            description=command.__doc__,
+            epilog=f"example: {command.EXAMPLE}",
+            allow_abbrev=False,
+        )
+        subparser.set_defaults(run=command.run)
+        command.add_arguments(subparser)
+
+    # With a space in front, argparse takes -2^5 for a value and not for an unknown option.
+    words = sys.argv[1:] if arguments is None else arguments
+    words = [f" {word}" if _NEGATIVE.match(word) else word for word in words]
+    notices, log = _Notices(), logging.getLogger("warpmath")
+    log.addHandler(notices)
+    try:
+        parsed = parser.parse_args(words)
+        status: int = parsed.run(parsed)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return 1
+    except (WarpmathError, OSError, MemoryError) as error:
+        print(f"warpmath: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    finally:
+        log.removeHandler(notices)

@@ -1,0 +1,84 @@
+"""Progress on standard error: a bar on a terminal, an occasional line anywhere else."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from warpmath.jobs.events import Event, Found, Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_FIRST_BAR_SECONDS, _BAR_SECONDS = 0.3, 0.2  # A short job shows no bar, and never imports Rich.
+_FIRST_LINE_SECONDS, _LONGEST_LINE_GAP = 1.0, 60.0  # Lines thin out, to keep a week's log short.
+_UNITS = ((365 * 86400, "years"), (86400, "days"), (3600, "h"), (60, "min"))
+
+
+class Display:
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._gap = _FIRST_BAR_SECONDS if self._terminal else _FIRST_LINE_SECONDS
+        self._due = time.monotonic() + self._gap
+        self._bar: rich.progress.Progress | None = None
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Found):
+            if self._bar:
+                self._bar.console.out(event.description, highlight=False)
+            else:
+                print(event.description, file=sys.stderr, flush=True)
+        elif time.monotonic() >= self._due and event.rate:
+            if self._terminal:
+                self._draw(event)
+            else:
+                print(f"{event.task}: {_figures(event)}", file=sys.stderr, flush=True)
+            self._gap = _BAR_SECONDS if self._terminal else min(2 * self._gap, _LONGEST_LINE_GAP)
+            self._due = time.monotonic() + self._gap
+
+    def close(self) -> None:
+        """Take the bar away. A later event brings it back."""
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def _draw(self, event: Progress) -> None:
+        if self._bar is None:
+            from rich import console, progress
+
+            self._bar = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(bar_width=None),
+                progress.TextColumn("{task.fields[figures]}", markup=False),
+                console=console.Console(file=sys.stderr),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._bar.add_task("", total=None if event.fraction is None else 1, figures="")
+            self._bar.start()
+        self._bar.update(
+            self._bar.task_ids[0],
+            description=event.task,
+            completed=event.fraction,
+            figures=_figures(event),
+            refresh=True,
+        )
+
+
+def _figures(event: Progress) -> str:
+    rate = f"{event.rate:,.0f}" if event.rate >= 100 else f"{event.rate:.3g}"
+    figures = [f"{rate} {event.unit}/s"]
+    if event.fraction is not None:
+        figures.insert(0, f"{event.fraction:.0%}")
+    if event.seconds_left is not None:
+        figures.append(f"{_duration(event.seconds_left)} left")
+    return ", ".join(figures)
+
+
+def _duration(seconds: float) -> str:
+    for length, unit in _UNITS:
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,113 @@
+"""An NVIDIA card as a device, through the CUDA driver API."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import TYPE_CHECKING, Any
+
+from cuda.bindings import driver
+
+from warpmath.devices import nvrtc
+from warpmath.devices.base import CUDA, Argument, Buffer, pack
+from warpmath.errors import DeviceError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_MEMORY_SHARE = 0.5  # Of what is free: other programs use the card too.
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    status, *results = function(*arguments)
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise DeviceError(f"{function.__name__} failed with {status.name}")
+    return results[0] if len(results) == 1 else results
+
+
+class CudaDevice:
+    isa = CUDA
+
+    def __init__(self, index: int) -> None:
+        _call(driver.cuInit, 0)
+        self._handle = _call(driver.cuDeviceGet, index)
+        self.model = _call(driver.cuDeviceGetName, 256, self._handle).partition(b"\0")[0].decode()
+        self.label = f"cuda:{index}"
+        self.name = f"{self.label} ({self.model})"
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{end}") for end in ("MAJOR", "MINOR"))
+        self.architecture = 10 * major + minor
+        self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        self.total_memory_bytes = int(_call(driver.cuDeviceTotalMem, self._handle))
+        self.wave_items = self.multiprocessors * nvrtc.BLOCK_THREADS
+        self._context: Any = None
+        self._modules: dict[str, _Cubins] = {}
+
+    def call(self, function: Any, *arguments: Any) -> Any:
+        """A driver call on this card, from any thread. The first one starts the card."""
+        try:
+            if self._context is None:
+                self._context = _call(driver.cuDevicePrimaryCtxRetain, self._handle)
+            _call(driver.cuCtxPushCurrent, self._context)
+            try:
+                return _call(function, *arguments)
+            finally:
+                driver.cuCtxPopCurrent()
+        except DeviceError as error:
+            raise DeviceError(f"{self.name}: {error}") from None
+
+    def memory_bytes(self) -> int:
+        return int(self.call(driver.cuMemGetInfo)[0] * _MEMORY_SHARE)
+
+    def allocate(self, size_bytes: int) -> Buffer:
+        return _CardBuffer(self, size_bytes)
+
+    def load(self, source: str) -> _Cubins:
+        if source not in self._modules:
+            self._modules[source] = _Cubins(self, nvrtc.build(source, self.architecture))
+        return self._modules[source]
+
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_call(driver.cuDeviceGetAttribute, attribute, self._handle))
+
+
+class _CardBuffer(Buffer):
+    def __init__(self, card: CudaDevice, size_bytes: int) -> None:
+        self._card = card
+        self.address = int(card.call(driver.cuMemAlloc, max(size_bytes, 1)))
+        self.size_bytes = size_bytes
+
+    def _write(self, array: NDArray[Any], offset_bytes: int) -> None:
+        target = self.address + offset_bytes
+        self._card.call(driver.cuMemcpyHtoD, target, array.ctypes.data, array.nbytes)
+
+    def _read_into(self, array: NDArray[Any], offset_bytes: int) -> None:
+        source = self.address + offset_bytes
+        self._card.call(driver.cuMemcpyDtoH, array.ctypes.data, source, array.nbytes)
+
+    def free(self) -> None:
+        address, self.address, self.size_bytes = self.address, 0, 0
+        if address:
+            self._card.call(driver.cuMemFree, address)
+
+
+class _Cubins:
+    def __init__(self, card: CudaDevice, images: dict[str, bytes]) -> None:
+        self._card = card
+        self._functions = {}
+        for kernel, image in images.items():
+            module = card.call(driver.cuModuleLoadData, image)
+            self._functions[kernel] = card.call(driver.cuModuleGetFunction, module, kernel.encode())
+
+    def launch(self, kernel: str, items: int, *arguments: Argument) -> None:
+        call, function = self._card.call, self._functions[kernel]
+        values = (ctypes.create_string_buffer(pack(arguments)), ctypes.c_uint32(items))
+        pointers = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
+        grid, block = (-(-items // nvrtc.BLOCK_THREADS), 1, 1), (nvrtc.BLOCK_THREADS, 1, 1)
+        call(driver.cuLaunchKernel, function, *grid, *block, 0, 0, ctypes.addressof(pointers), 0)
+        # Waiting on this kind of event sleeps. Waiting on the stream would spin a core for days.
+        finished = call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC)
+        try:
+            call(driver.cuEventRecord, finished, 0)
+            call(driver.cuEventSynchronize, finished)
+        finally:
+            driver.cuEventDestroy(finished)

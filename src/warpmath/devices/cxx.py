@@ -1,0 +1,85 @@
+"""Find a C++ compiler and build CPU kernels with it."""
+
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache as memoize
+from pathlib import Path
+
+from warpmath.devices import cache
+from warpmath.errors import DeviceError
+
+# Fastest first, each with the macro by which the compiler says that this CPU has it.
+ISA_MACROS = {
+    "avx512ifma": "__AVX512IFMA__",
+    "avx512": "__AVX512F__",
+    "avx2": "__AVX2__",
+    "portable": "__SIZEOF_INT128__",
+}
+_FLAGS = ("-x", "c++", "-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility=hidden")
+_FLAGS_WITHOUT_RUNTIME = ("-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing")
+_ADVICE = "install g++ or clang++, or warpmath's `toolchain` extra, or set CXX"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    macros: str
+    """Its predefined macros: they give its version and this CPU's real instruction set."""
+
+    @property
+    def isas(self) -> list[str]:
+        return [isa for isa, macro in ISA_MACROS.items() if f"#define {macro} " in self.macros]
+
+    def build(self, source: str) -> Path:
+        """A shared library of `source`."""
+        command = [*self.command, *_FLAGS, *_FLAGS_WITHOUT_RUNTIME]
+        cache.dump(source, ".cpp", command)
+        return cache.fetch([source, *command, self.macros], ".so", lambda: _build(command, source))
+
+
+def find() -> Compiler:
+    """$CXX, else the system's compiler, else the one in the `toolchain` extra."""
+    if chosen := os.environ.get("CXX"):
+        return _examine(tuple(shlex.split(chosen)))
+    for name in ("c++", "g++", "clang++"):
+        if path := shutil.which(name):
+            return _examine((path,))
+    if importlib.util.find_spec("ziglang"):
+        return _examine((sys.executable, "-m", "ziglang", "cc"))
+    raise DeviceError(f"the CPU kernels need a C++ compiler: {_ADVICE}")
+
+
+@memoize
+def _examine(command: tuple[str, ...]) -> Compiler:
+    for target in ("-march=native", "-mcpu=native"):  # Some Arm compilers know only the second.
+        done = _run([*command, target, "-x", "c++", "-dM", "-E", "-"])
+        compiler = Compiler((*command, target), "\n".join(sorted(done.stdout.splitlines())))
+        if done.returncode == 0 and compiler.isas:
+            return compiler
+    raise DeviceError(f"{shlex.join(command)} is not a working 64-bit C++ compiler: {_ADVICE}")
+
+
+def _build(command: list[str], source: str) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="warpmath-") as folder:
+        text, library = Path(folder, "kernels.cpp"), Path(folder, "kernels.so")
+        text.write_text(source, "utf-8")
+        done = _run([*command, str(text), "-o", str(library)])
+        if done.returncode != 0:
+            raise DeviceError(f"{command[0]} could not compile a kernel:\n{done.stderr[-2000:]}")
+        return library.read_bytes()
+
+
+def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
+    try:
+        # In a process group of its own, Ctrl-C does not turn into a failed compilation.
+        return subprocess.run(
+            command, input="", capture_output=True, errors="replace", process_group=0, check=False
+        )
+    except OSError as error:
+        raise DeviceError(f"cannot run {command[0]} ({error.strerror}): {_ADVICE}") from error

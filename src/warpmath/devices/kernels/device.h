@@ -1,0 +1,48 @@
+// What lets one kernel source compile for CUDA and for the CPU.
+//
+// A kernel takes one struct of arguments and handles one item: a thread on CUDA, one turn of a
+// loop on the CPU. Python packs the struct (devices/base.py), so every member is 8-byte aligned.
+// Nothing here or in any kernel uses the C++ standard library: NVRTC has none.
+
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+#define WM_PRAGMA(text) _Pragma(#text)
+
+#ifdef __CUDACC__
+
+#define WM_INLINE __device__ __forceinline__
+#define WM_OUTLINE __device__ __noinline__
+#define WM_UNROLL(count) WM_PRAGMA(unroll count)
+
+#define WM_KERNEL(name, Arguments)    \
+  using name##_arguments = Arguments; \
+  WM_INLINE void name##_item(const Arguments& args, u32 item)
+
+// devices/nvrtc.py adds one of these to the source for each kernel, and compiles them in parallel.
+#define WM_ENTRY(name, block_threads)                            \
+  extern "C" __global__ void __launch_bounds__(block_threads, 1) \
+      name(const name##_arguments args, const u32 items) {       \
+    const u32 item = blockIdx.x * block_threads + threadIdx.x;   \
+    if (item < items) name##_item(args, item);                   \
+  }
+
+#else
+
+#define WM_INLINE inline __attribute__((always_inline))
+#define WM_OUTLINE __attribute__((noinline))
+#ifdef __clang__
+#define WM_UNROLL(count) WM_PRAGMA(unroll count)
+#else
+#define WM_UNROLL(count) WM_PRAGMA(GCC unroll count)
+#endif
+
+#define WM_KERNEL(name, Arguments)                                                \
+  static void name##_item(const Arguments& args, u32 item);                       \
+  extern "C" __attribute__((visibility("default"))) void name(                    \
+      const Arguments* args, u32 first, u32 end) {                                \
+    for (u32 item = first; item < end; ++item) name##_item(*args, item);          \
+  }                                                                               \
+  static void name##_item(const Arguments& args, u32 item)
+
+#endif

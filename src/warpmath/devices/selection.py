@@ -1,0 +1,97 @@
+"""What `--device` and `--threads` mean. Devices are opened only when a job needs them."""
+
+from __future__ import annotations
+
+import logging
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from warpmath.errors import DeviceError, InputError, excerpt
+
+if TYPE_CHECKING:
+    from warpmath.devices.base import Device
+
+MAX_THREADS = 4096
+_SPELLING = re.compile(r"(auto|cpu|all|cuda)(?:(?<=cuda):([0-9]{1,4}(?:,[0-9]{1,4})*))?")
+
+_log = logging.getLogger(__name__)
+
+
+class Selection:
+    def __init__(self, device: str = "auto", threads: int | None = None) -> None:
+        spelling = _SPELLING.fullmatch(str(device))
+        if not spelling:
+            raise InputError(
+                f"unknown device '{excerpt(str(device))}': use auto, cpu, cuda, cuda:0,2 or all"
+            )
+        if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
+            raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}")
+        self._kind, self._threads = spelling[1], threads
+        self._numbers = sorted({*map(int, spelling[2].split(","))}) if spelling[2] else None
+        self._said: set[str] = set()
+        if self._kind == "cuda":
+            self._cards  # noqa: B018 - A card that was asked for must work, needed or not.
+
+    def choose(self, *, small: bool = False, gpu_obstacle: str | None = None) -> list[Device]:
+        """The devices for one job.
+
+        `small`: the job would not repay starting a GPU. `gpu_obstacle`: why no GPU can run it.
+        """
+        if self._kind == "cpu":
+            return [self._cpu]
+        if self._kind == "auto" and small and self._cpu_obstacle is None:
+            return [self._cpu]
+        if not self._cards:
+            if self._kind == "all":
+                self._say("no GPU can be used, so this runs on the CPU alone")
+            return [self._cpu]
+        if gpu_obstacle:
+            if self._kind == "cuda":
+                raise DeviceError(f"{gpu_obstacle}; use the device cpu or auto")
+            self._say(f"{gpu_obstacle}, so this runs on the CPU")
+            return [self._cpu]
+        return [*self._cards, self._cpu] if self._kind == "all" else self._cards
+
+    def includes(self, label: str) -> bool:
+        if self._numbers:
+            return label in [f"cuda:{number}" for number in self._numbers]
+        return self._kind in ("auto", "all") or label.startswith(self._kind)
+
+    @cached_property
+    def threads(self) -> int:
+        from warpmath.devices.cpu import available_threads
+
+        return self._threads or available_threads()
+
+    @cached_property
+    def _cpu(self) -> Device:
+        from warpmath.devices.cpu import CpuDevice
+
+        return CpuDevice(self.threads)
+
+    @cached_property
+    def _cpu_obstacle(self) -> str | None:
+        try:
+            self._cpu  # noqa: B018
+        except DeviceError as error:
+            return str(error)
+        return None
+
+    @cached_property
+    def _cards(self) -> list[Device]:
+        from warpmath.devices.cards import survey
+
+        found = survey()
+        missing = [number for number in self._numbers or () if number not in found.cards]
+        if self._kind == "cuda" and (missing or not found.cards):
+            absent = f"there is no cuda:{missing[0]}" if found.cards else "no NVIDIA GPU was found"
+            raise DeviceError(found.advice or f"{absent}; `warpmath devices` lists what there is")
+        if found.advice and not self._numbers:
+            self._say(found.advice)
+        return [found.cards[number] for number in self._numbers or found.cards]
+
+    def _say(self, notice: str) -> None:
+        if notice not in self._said:
+            self._said.add(notice)
+            _log.warning("%s", notice)

@@ -1,0 +1,149 @@
+"""Evidence that a batch was really computed, so that "nothing found" can be trusted.
+
+Every curve is tested by the device: its points must keep the relation that `soundness` in
+kernels/points.h states, and its tally must show every step. The host tests the device in turn: it
+replays stretches of both stages, and takes Jacobi symbols of as many residues as time allows.
+"""
+
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpz
+from numpy.typing import NDArray
+
+from warpmath.ecm.batch import STATE, Batch, Slot
+from warpmath.ecm.curves import Curve
+from warpmath.errors import CheckError
+
+# Of a batch's time, for the checks that can be cut short. The rest have a small fixed cost.
+_TIME_SHARE = 0.015
+_SAMPLE_CURVES = 32  # Residues tested between two looks at the clock.
+
+
+class Checks:
+    def __init__(self, batch: Batch, live: NDArray[np.bool_]) -> None:
+        """`live` says which curves have found nothing yet. The others hold no meaningful values."""
+        self.seconds = 0.0
+        self._batch, self._live = batch, live
+        self._random = random.Random(batch.sigma.value)
+        self._started = time.perf_counter()
+        self._witness: tuple[int, Curve] | None = None
+
+    @property
+    def affordable(self) -> bool:
+        return self.seconds < _TIME_SHARE * (time.perf_counter() - self._started)
+
+    def audit(self) -> None:
+        """Test every curve's ladder, and leave its state fully reduced."""
+        with self._timed():
+            self._batch.launch("audit")
+        self.soundness()
+        self.tally()
+
+    def soundness(self) -> None:
+        self._expect(Slot.SOUNDNESS, 1, "has points that do not belong together")
+
+    def tally(self) -> None:
+        done = self._batch.tally % (1 << 8 * self._batch.layout.word.itemsize)
+        self._expect(Slot.TALLY, done, "has not had all its steps")
+
+    @contextmanager
+    def ladder_replay(self, bits: str) -> Iterator[None]:
+        """Around a launch that takes these ladder steps: redo them for one curve."""
+        with self._timed():
+            witness = self._choose_witness()
+            before = self._batch.lane(witness[0], *STATE[:4]) if witness else []
+        yield
+        if witness:
+            with self._timed():
+                lane, curve = witness
+                low, high = curve.ladder(
+                    (before[0], before[1]), (before[2], before[3]), curve.x0, bits
+                )
+                after = self._batch.lane(lane, *STATE[:4])
+                for (x, z), their_x, their_z in zip(
+                    (low, high), after[::2], after[1::2], strict=True
+                ):
+                    vanished = their_x % curve.n == 0 and their_z % curve.n == 0 and (x or z)
+                    if vanished or (x * their_z - z * their_x) % curve.n:
+                        raise self._failure(lane, "differs from the host's in stage 1")
+
+    @contextmanager
+    def pairs_replay(self, pairs: list[tuple[int, int]]) -> Iterator[None]:
+        """Around a launch that multiplies in these (giant, baby) pairs: redo them for one curve."""
+        with self._timed():
+            witness = self._choose_witness()
+            before = self._batch.lane(witness[0], Slot.RESIDUE, Slot.PRODUCT) if witness else []
+        yield
+        if witness:
+            with self._timed():
+                (lane, curve), (x, product) = witness, before
+                try:
+                    for giant, baby in pairs:
+                        product *= curve.multiple(giant, x) - curve.multiple(baby, x)
+                except ZeroDivisionError:
+                    raise self._failure(lane, "missed a factor in stage 2") from None
+                if (product - self._batch.lane(lane, Slot.PRODUCT)[0]) % curve.n:
+                    raise self._failure(lane, "differs from the host's in stage 2")
+
+    def residues(self, doubled: bool) -> None:
+        """Test stage 1's results, from a random curve on, until all are done or time is up.
+
+        With f(x) = x^3 + A x^2 + x, a multiple of the starting point has f(x) f(x0) a square mod
+        N, and if it has been `doubled`, x f(x0) too. A random x passes one time in four.
+        """
+        batch, n = self._batch, self._batch.n
+        samples = range(0, batch.count, _SAMPLE_CURVES)
+        slots = (Slot.RESIDUE, Slot.LOW_X, Slot.LOW_Z, Slot.A24, Slot.START_X)
+        from_montgomery = gmpy2.invert(batch.layout.radix, n)
+        first = self._random.randrange(len(samples))
+        for turn in range(len(samples)):
+            if turn and not self.affordable:
+                return
+            with self._timed():
+                start = samples[(first + turn) % len(samples)]
+                lanes = range(start, min(start + _SAMPLE_CURVES, batch.count))
+                columns = [batch.integers(slot, lanes) for slot in slots]
+                for lane, x, big_x, big_z, a24, x0 in zip(lanes, *columns, strict=True):
+                    curve = Curve(n, a24 * from_montgomery % n, x0 * from_montgomery % n)
+                    if self._live[lane] and not (
+                        x < n and (x * big_z - big_x) % n == 0 and _on_curve(curve, x, doubled)
+                    ):
+                        raise self._failure(lane, "has a residue that is not on the curve")
+
+    def _choose_witness(self) -> tuple[int, Curve] | None:
+        """A live curve, built by the host from its sigma alone."""
+        if self._witness is None or not self._live[self._witness[0]]:
+            self._witness = None
+            if len(lanes := np.flatnonzero(self._live)):
+                lane = int(lanes[self._random.randrange(len(lanes))])
+                try:
+                    self._witness = lane, Curve.build(self._batch.n, self._batch.sigma.plus(lane))
+                except ZeroDivisionError:  # Mod a tiny prime, the seed's formulas fail by chance.
+                    return None
+        return self._witness
+
+    def _expect(self, slot: Slot, value: int, fault: str) -> None:
+        with self._timed():
+            wrong = self._batch.differs(self._batch.read(slot), value)
+            if wrong.any():
+                raise self._failure(int(wrong.argmax()), fault)
+
+    def _failure(self, lane: int, fault: str) -> CheckError:
+        return CheckError(f"the curve with sigma {self._batch.sigma.plus(lane)} {fault}")
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
+
+
+def _on_curve(curve: Curve, x: mpz, doubled: bool) -> bool:
+    twist = curve.cubic(curve.x0)
+    squares = (curve.cubic(x), x) if doubled else (curve.cubic(x),)
+    return all(gmpy2.jacobi(value * twist % curve.n, curve.n) >= 0 for value in squares)

@@ -1,0 +1,103 @@
+"""GMP-ECM's curves and their arithmetic on the host, for checking what devices report.
+
+A curve is b y^2 = x^3 + A x^2 + x, with a24 = (A + 2) / 4. Division is mod N, and s is sigma.
+
+    param 0   u = s^2 - 5, v = 4s      A = (v - u)^3 (3u + v) / (4 u^3 v) - 2     x0 = u^3 / v^3
+    param 1                            a24 = s^2 / 2^64                           x0 = 2
+    param 2   (X, Y) = s (-3, 3) on Y^2 = X^3 + 36,   t = (3X + Y + 6) / (2 (Y - 3))
+                                       A = (1 - 6 t^2 - 3 t^4) / (4 t^3)          x0 = 2
+    param 3                            a24 = s / 2^32                             x0 = 2
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import gmpy2
+from gmpy2 import mpz
+
+Point = tuple[mpz, mpz]
+"""(X : Z)"""
+_Seed = tuple[mpz, mpz, mpz]
+
+
+class Sigma(NamedTuple):
+    """Names a curve."""
+
+    param: int
+    value: int
+
+    def __str__(self) -> str:
+        return f"{self.param}:{mpz(self.value)}"
+
+    def plus(self, offset: int) -> "Sigma":
+        return Sigma(self.param, self.value + offset)
+
+
+@dataclass(frozen=True)
+class Curve:
+    n: mpz
+    a24: mpz
+    x0: mpz
+
+    @staticmethod
+    def build(n: mpz, sigma: Sigma) -> "Curve":
+        """Raises ZeroDivisionError if an inversion meets a factor of n."""
+        s, x0 = mpz(sigma.value) % n, mpz(2)
+        if sigma.param == 0:
+            u, v = s * s - 5, 4 * s
+            a = (v - u) ** 3 * (3 * u + v) * gmpy2.invert(4 * u**3 * v, n) - 2
+            x0 = u**3 * gmpy2.invert(v**3, n) % n
+        elif sigma.param == 2:
+            x, y, z = seed_multiple(sigma.value, n)
+            t = (3 * x + y + 6 * z) * gmpy2.invert(2 * (y - 3 * z), n) % n
+            a = (1 - 6 * t**2 - 3 * t**4) * gmpy2.invert(4 * t**3, n)
+        else:
+            d = s * gmpy2.invert(1 << 32, n)
+            a = 4 * (d * d if sigma.param == 1 else d) - 2
+        return Curve(n, (a + 2) * gmpy2.invert(4, n) % n, x0)
+
+    def cubic(self, x: mpz) -> mpz:
+        """x^3 + A x^2 + x"""
+        return x * ((x * (x + 4 * self.a24 - 2) + 1) % self.n) % self.n
+
+    def ladder(self, low: Point, high: Point, x: mpz, bits: str) -> tuple[Point, Point]:
+        """From k P and (k + 1) P to the same for k with `bits` appended, where P has this x."""
+        n = self.n
+        for bit in bits:
+            (xp, zp), (xq, zq) = (high, low) if bit == "1" else (low, high)
+            added = ((xp * xq - zp * zq) ** 2 % n, x * (xp * zq - zp * xq) ** 2 % n)
+            minus, t = (xp - zp) ** 2 % n, 4 * xp * zp % n
+            doubled = ((minus + t) * minus % n, t * (minus + self.a24 * t) % n)
+            low, high = (added, doubled) if bit == "1" else (doubled, added)
+        return low, high
+
+    def multiple(self, k: int, x: mpz) -> mpz:
+        """The affine x of k P. Raises ZeroDivisionError if that meets a factor of n."""
+        (xk, zk), _ = self.ladder((mpz(1), mpz(0)), (x, mpz(1)), x, f"{k:b}")
+        return xk * gmpy2.invert(zk, self.n) % self.n
+
+
+def seed_multiple(k: int, n: mpz) -> _Seed:
+    """k (-3, 3) on Y^2 Z = X^3 + 36 Z^3. A job's sigmas share the work on their high bits."""
+    high, low = divmod(k, 1 << 12)
+    return _add_seeds(_seed_multiple(high << 12, n), _seed_multiple(low, n), n)
+
+
+@lru_cache(maxsize=8)
+def _seed_multiple(k: int, n: mpz) -> _Seed:
+    total = (mpz(0), mpz(1), mpz(0))
+    for bit in f"{k:b}":
+        total = _add_seeds(total, total, n)
+        if bit == "1":
+            total = _add_seeds(total, (mpz(-3), mpz(3), mpz(1)), n)
+    return total
+
+
+def _add_seeds(p: _Seed, q: _Seed, n: mpz) -> _Seed:
+    """The complete formulas of Renes, Costello and Batina (2016), with 3b = 108."""
+    (x1, y1, z1), (x2, y2, z2) = p, q
+    xx3, yy, zz = 3 * x1 * x2, y1 * y2, 108 * z1 * z2
+    xy, yz, xz = x1 * y2 + x2 * y1, y1 * z2 + y2 * z1, 108 * (x1 * z2 + x2 * z1)
+    plus, minus = yy + zz, yy - zz
+    return (xy * minus - yz * xz) % n, (plus * minus + xx3 * xz) % n, (yz * plus + xx3 * xy) % n

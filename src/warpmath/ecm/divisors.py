@@ -1,0 +1,69 @@
+"""Turn the gcds that a device leaves for each curve into finds."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpz
+
+from warpmath.ecm.batch import Batch, Slot
+from warpmath.errors import CheckError
+
+
+class Hit(NamedTuple):
+    """A proper factor, and the lanes that found it."""
+
+    factor: mpz
+    stage: int
+    lanes: list[int]
+
+
+class Divisors:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self.found: dict[int, mpz] = {}
+        """For each lane with a find, the lcm of its finds."""
+        self.live = np.ones(batch.count, np.bool_)
+        """Which lanes have found nothing."""
+        self.retired = np.zeros(batch.count, np.bool_)
+        """Which lanes have no more to find: they had a find in stage 1, or have all of N."""
+        self.whole: list[int] = []
+        """The lanes that found all of N at once."""
+        self._set_aside: dict[int, mpz] = {}
+
+    def harvest(self, stage: int) -> list[Hit]:
+        """What is new in Slot.DIVISOR."""
+        batch, n = self._batch, self._batch.n
+        words = batch.read(Slot.DIVISOR)
+        lanes = np.flatnonzero(batch.differs(words, 1) & ~self.retired)
+        fresh = defaultdict(list)
+        for lane, value in zip(lanes.tolist(), batch.layout.to_integers(words, lanes), strict=True):
+            if not value or n % value:
+                raise CheckError(f"its gcd for sigma {batch.sigma.plus(lane)} does not divide N")
+            before = self.found.get(lane, mpz(1))
+            self.found[lane] = now = gmpy2.lcm(before, value)
+            self.live[lane] = False
+            self.retired[lane] = stage == 1 or now == n
+            if now // before == n:
+                self.whole.append(lane)
+            elif now != before:
+                fresh[now // before].append(lane)
+        return [Hit(factor, stage, lanes) for factor, lanes in fresh.items()]
+
+    def set_aside(self) -> bool:
+        """Tell the table kernel what each curve has found. True if that is news to it."""
+        wanted = {lane: found for lane, found in self.found.items() if not self.retired[lane]}
+        if wanted.items() <= self._set_aside.items():
+            return False
+        self._set_aside = wanted
+        unfound = {found: int(_coprime_part(self._batch.n, found)) for found in {*wanted.values()}}
+        remainders = [unfound[wanted[i]] if i in wanted else 0 for i in range(max(wanted) + 1)]
+        self._batch.write_integers(Slot.REMAINDER, remainders)
+        return True
+
+
+def _coprime_part(n: mpz, found: mpz) -> mpz:
+    while (common := gmpy2.gcd(n, found)) > 1:
+        n //= common
+    return n

@@ -1,0 +1,61 @@
+// Points of the Montgomery curve b y^2 = x^3 + A x^2 + x, known by (X : Z) alone.
+//
+// Formulas are from Montgomery, "Speeding the Pollard and elliptic curve methods of factorization"
+// (1987), with a24 = (A + 2) / 4. These are the plain forms; stage1.h has the fast ladder.
+
+#include "arith/kernels/number.h"
+#include "generated/ecm.h"
+
+// The first argument of every kernel. `Slot` (ecm/batch.py) names what `curves` holds.
+struct Batch {
+  Modulus modulus;
+  Table curves;
+};
+
+// Counts the steps or pairs that a lane has done, so that the host sees a launch that was cut short.
+WM_INLINE void tally(const Table& curves, u32 item, u32 done) {
+  curves.store(kTally, item, from_limb(curves.load(kTally, item).limb[0] + done));
+}
+
+struct Point {
+  Number x, z;
+};
+
+// 2P = ((X+Z)^2 (X-Z)^2 : t ((X-Z)^2 + a24 t)), where t = 4XZ = (X+Z)^2 - (X-Z)^2.
+WM_OUTLINE Point doubled(const Point& p, const Number& a24) {
+  const Number plus = squared(p.x + p.z), minus = squared(p.x - p.z), t = plus - minus;
+  return {plus * minus, t * (minus + a24 * t)};
+}
+
+// P + Q = (Z_D (u + v)^2 : X_D (u - v)^2), where D = P - Q,
+// u = (X_P - Z_P)(X_Q + Z_Q) and v = (X_P + Z_P)(X_Q - Z_Q).
+WM_OUTLINE Point added(const Point& p, const Point& q, const Point& d) {
+  const Number u = (p.x - p.z) * (q.x + q.z), v = (p.x + p.z) * (q.x - q.z);
+  return {d.z * squared(u + v), d.x * squared(u - v)};
+}
+
+// k P for k >= 1, the same k in every lane.
+WM_OUTLINE Point multiple(u64 k, const Point& p, const Number& a24) {
+  Point pair[2] = {p, doubled(p, a24)};
+  int bit = 63;
+  while (!(k >> bit)) --bit;
+  while (bit--) {
+    const int set = k >> bit & 1;
+    pair[1 - set] = added(pair[0], pair[1], p);
+    pair[set] = doubled(pair[set], a24);
+  }
+  return pair[0];
+}
+
+// The integer 1 if P - Q or P + Q is D, and otherwise almost surely not. In affine terms,
+//   1 + (x_P x_Q - 1)^2 - 2 x_D ((x_P x_Q + 1)(x_P + x_Q) + 2 A x_P x_Q) + x_D^2 (x_P - x_Q)^2.
+// Ladders and chains keep this relation at every step, and one wrong bit breaks it for good, so
+// testing it at the end checks all the steps before.
+WM_OUTLINE Number soundness(const Point& p, const Point& q, const Point& d, const Number& a24) {
+  const Modulus& m = *a24.modulus;
+  const Number xx = p.x * q.x, zz = p.z * q.z, xz = p.x * q.z, zx = p.z * q.x;
+  const Number a = twice(twice(a24) - constant(m.one, m));
+  const Number middle = (xx + zz) * (xz + zx) + twice(a * xx * zz);
+  const Number outer = squared(d.z * (xx - zz)) + squared(d.x * (xz - zx));
+  return outer - twice(d.x * d.z * middle) + bare(splat(1), m);
+}

@@ -1,0 +1,54 @@
+"""The limits and defaults of ECM's parameters, and reading them from a user."""
+
+from dataclasses import dataclass
+
+from warpmath.arith.expression import Integer, integer
+from warpmath.ecm.curves import Sigma
+from warpmath.errors import InputError, excerpt
+
+# Its ladder step has one product more than param 3's, and it needs a fifth fewer curves.
+DEFAULT_PARAM = 2
+MAX_B1 = 2**32 - 1
+MAX_B2 = 10**15
+MAX_CURVES = 10**15
+MAX_DIGITS = 100
+RANDOM_SIGMAS = range(6, 3 << 30)  # Valid for every param, with room for a billion curves.
+
+_WORD_SIGMAS_END = 1 << 32
+_SINGULAR_SUYAMA = (0, 1, 3, 5)
+
+
+@dataclass(frozen=True)
+class Work:
+    """Curves that were run at one pair of bounds."""
+
+    b1: int
+    b2: int
+    curves: int
+
+
+def read_sigma(sigma: Integer | tuple[int, Integer]) -> Sigma:
+    """From "PARAM:SIGMA" or (param, sigma). A bare sigma has param 0, as in GMP-ECM."""
+    param: Integer = 0
+    if isinstance(sigma, tuple) and len(sigma) == 2:
+        param, sigma = sigma
+    elif isinstance(sigma, str) and ":" in sigma:
+        param, sigma = sigma.split(":", 1)
+    family = int(integer(param, "the param", 0, 3))
+    most = _WORD_SIGMAS_END - 1 if family % 2 else None
+    value = int(integer(sigma, f"a sigma for param {family}", 1 if family % 2 else 2, most))
+    return Sigma(family, value)
+
+
+def curve_limit(sigma: Sigma, curves: int | None) -> int:
+    """How many curves to run from `sigma` on: `curves`, or as many as there are."""
+    if sigma.param == 0:
+        for bad in _SINGULAR_SUYAMA:
+            if sigma.value <= bad < sigma.value + (curves or MAX_CURVES):
+                raise InputError(f"sigma 0:{bad} gives no curve; start from 0:6 or above")
+    available = _WORD_SIGMAS_END - sigma.value if sigma.param % 2 else MAX_CURVES
+    if curves is not None and curves > available:
+        raise InputError(
+            f"{curves} curves from sigma {excerpt(str(sigma))} would pass the last one, 2^32-1"
+        )
+    return curves or available

@@ -1,0 +1,57 @@
+"""The chance that one curve finds a prime of a given size.
+
+A curve's order mod p behaves like a random number near p / e^t, where t says how much smoother
+its family makes it. The curve succeeds if that number has no prime above B1, or just one and that
+at most B2 (Silverman and Wagstaff 1993; Kruppa's thesis, 2010, for the local density).
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# t, with the values that GMP-ECM uses. Params 0 and 2 force a factor of 12 on average.
+_SMOOTHNESS = {0: 3.134, 1: 3.134 + math.log(0.416), 2: 3.134, 3: 3.134 + math.log(0.330)}
+_EULER_GAMMA = 0.5772156649
+_TABLE_STEPS = 64  # For each unit of u.
+_TABLE_END = 40  # rho(40) is 1e-72.
+_NODES = 24  # For the integral over stage 2's prime.
+
+
+def success(digits: Floats, b1: int, b2: int, param: int) -> Floats:
+    """For a prime of each length in `digits`, taken to be 10^(digits - 1/2)."""
+    log_order = np.maximum((digits - 0.5) * math.log(10) - _SMOOTHNESS[param], 1.0)
+    log_b1 = math.log(max(b1, 2))
+    chance = _smooth_density(log_order, log_b1)
+    if b2 > b1:
+        # The sum over primes q of P(order / q is smooth) / q, as an integral over log q.
+        width = (math.log(b2) - log_b1) / _NODES
+        log_q = log_b1 + (np.arange(_NODES) + 0.5) * width
+        rest = log_order[:, np.newaxis] - log_q
+        chance = chance + width * np.sum((rest > 0) * _smooth_density(rest, log_b1) / log_q, axis=1)
+    return np.clip(chance, 1e-100, 1.0)
+
+
+def _smooth_density(log_x: Floats, log_y: float) -> Floats:
+    """The share of the numbers near x that have no prime above y."""
+    u = log_x / log_y
+    corrected = _rho(u) - _EULER_GAMMA * _rho(u - 1) / np.maximum(log_x, 1.0)
+    return np.where(u <= 1, 1.0, np.maximum(corrected, 0.0))
+
+
+def _rho(u: Floats) -> Floats:
+    table = _log_rho_table()
+    return np.asarray(np.exp(np.interp(u * _TABLE_STEPS, np.arange(len(table)), table)))
+
+
+@cache
+def _log_rho_table() -> Floats:
+    """Dickman's function, from u rho(u) = the integral of rho over [u - 1, u], by trapezoids."""
+    steps = _TABLE_STEPS
+    rho = [1.0] * (steps + 1)
+    for i in range(steps + 1, steps * _TABLE_END + 1):
+        rho.append((sum(rho[i - steps + 1 : i]) + rho[i - steps] / 2) / (i - 0.5))
+    return np.log(rho)

@@ -1,0 +1,81 @@
+"""How fast a device multiplies, measured once for each size of modulus and then remembered.
+
+Remembering saves the measurement, and lets a seeded search make the same plan every time.
+"""
+
+import json
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpmath.devices import cache
+from warpmath.devices.base import CUDA
+from warpmath.ecm import costs
+from warpmath.ecm.batch import Batch, Kernels, kernel_source
+from warpmath.ecm.curves import Sigma
+
+BATCH_OVERHEAD_SECONDS = 0.01  # The host's part: allocation, copies, and the fixed checks.
+_LEAST_BATCH_SECONDS = 0.15  # Keeps the fixed checks a small share.
+_MOST_CURVES = 1 << 17  # In one batch. A lane's index has to fit the narrowest limb.
+_GPU_WAVES = (1, 2, 3, 4)  # More warps hide more latency, as long as the registers last.
+_GOOD_ENOUGH = 0.98  # Of the best rate: a larger batch must gain more than this leaves.
+_MEASURED_SECONDS = 0.004
+_MOST_MEASURED_STEPS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Rates:
+    wave_curves: int
+    product_seconds: tuple[float, ...]
+    """The time for one product on every curve of a batch of 1, 2, ... waves."""
+
+    @staticmethod
+    def of(kernels: Kernels) -> "Rates":
+        device = kernels.device
+        inputs = [kernel_source(kernels.layout), device.name, repr(costs.STEP_PRODUCTS)]
+        waves = _GPU_WAVES if device.isa == CUDA else (1,)
+
+        def measure() -> bytes:
+            return json.dumps([_measure(kernels, count) for count in waves]).encode()
+
+        seconds = json.loads(cache.fetch(inputs, ".json", measure).read_bytes())
+        return Rates(kernels.wave_curves, tuple(seconds))
+
+    def seconds(self, curves: int, products: float) -> float:
+        """For one batch whose curves take `products` each."""
+        rounds, rest = divmod(-(-curves // self.wave_curves), len(self.product_seconds))
+        each = rounds * self.product_seconds[-1] + (self.product_seconds[rest - 1] if rest else 0)
+        return BATCH_OVERHEAD_SECONDS + products * each
+
+    def batch_sizes(self, products: float) -> list[int]:
+        """The sizes worth considering, ascending."""
+        most = max(1, _MOST_CURVES // self.wave_curves)
+        wave_seconds = products * self.product_seconds[-1] / len(self.product_seconds)
+        least = min(most, math.ceil(_LEAST_BATCH_SECONDS / wave_seconds))
+        waves = range(least, min(most, max(least, len(self.product_seconds))) + 1)
+        return [count * self.wave_curves for count in waves]
+
+    def steady_size(self, products: float) -> int:
+        """The smallest batch with nearly the most curves a second."""
+        rates = {size: size / self.seconds(size, products) for size in self.batch_sizes(products)}
+        return next(size for size in rates if rates[size] >= _GOOD_ENOUGH * max(rates.values()))
+
+
+def _measure(kernels: Kernels, waves: int) -> float:
+    alternating_runs = np.full(_MOST_MEASURED_STEPS // 32, 0x33333333, np.uint32)
+    with (
+        Batch(kernels, Sigma(3, 1), waves * kernels.wave_curves) as batch,
+        batch.shared(alternating_runs) as scalar,
+    ):
+
+        def timed(steps: int) -> float:
+            start = time.perf_counter()
+            batch.launch("ladder", 3, scalar, _MOST_MEASURED_STEPS, steps)
+            return time.perf_counter() - start
+
+        steps = 1
+        while min(timed(steps), timed(steps)) < _MEASURED_SECONDS and steps < _MOST_MEASURED_STEPS:
+            steps *= 4
+        return min(timed(steps) for _ in range(3)) / (steps * costs.STEP_PRODUCTS[3])

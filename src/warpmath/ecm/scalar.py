@@ -1,0 +1,56 @@
+"""Stage 1's multiplier, lcm(1, ..., B1)."""
+
+import math
+from collections.abc import Generator
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpz
+from numpy.typing import NDArray
+
+from warpmath.arith import sieve
+
+_SEGMENT = 1 << 22  # Numbers whose primes are multiplied between two chances to stop.
+_LEAF_PRIMES = 32
+
+_latest: dict[int, "Scalar"] = {}
+
+
+class Scalar:
+    def __init__(self, value: mpz) -> None:
+        self.length = value.bit_length()
+        data = value.to_bytes(4 * -(-self.length // 32), "little")
+        self.words: NDArray[np.uint32] = np.frombuffer(data, "<u4")
+
+    def bits(self, top: int, count: int) -> str:
+        """The `count` bits below position `top`, highest first."""
+        positions = range(top - 1, top - 1 - count, -1)
+        return "".join(str(int(self.words[i // 32]) >> i % 32 & 1) for i in positions)
+
+
+def build(b1: int) -> Generator[None, None, Scalar]:
+    """Yields now and then, because a large B1 takes many seconds. The latest result is kept."""
+    if scalar := _latest.get(b1):
+        return scalar
+    # A prime p is in the lcm once for each k with p^k <= B1.
+    powers = (gmpy2.primorial(gmpy2.iroot(b1, k)[0]) for k in range(2, b1.bit_length()))
+    stack = [math.prod(powers, start=mpz(1))]
+    for start in range(0, b1 + 1, _SEGMENT):
+        stack.append(_product(sieve.primes(start, min(start + _SEGMENT, b1 + 1)).tolist()))
+        last = start + _SEGMENT > b1
+        # Multiply numbers of like size, where GMP's fast methods pay.
+        while len(stack) > 1 and (last or 3 * stack[-1].bit_length() > 2 * stack[-2].bit_length()):
+            stack.append(stack.pop() * stack.pop())
+            yield
+        yield
+    scalar = Scalar(stack.pop())
+    _latest.clear()
+    _latest[b1] = scalar
+    return scalar
+
+
+def _product(values: list[int]) -> mpz:
+    if len(values) <= _LEAF_PRIMES:
+        return mpz(math.prod(values))
+    middle = len(values) // 2
+    return _product(values[:middle]) * _product(values[middle:])

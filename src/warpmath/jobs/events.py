@@ -1,0 +1,26 @@
+"""What a search tells its `progress` callback. Calls never overlap, but come from any thread."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    task: str
+    """What is being done, in a few words."""
+    fraction: float | None
+    """Of the task; None if it has no end."""
+    rate: float
+    unit: str
+    """What `rate` counts in a second."""
+    seconds_left: float | None
+
+
+@dataclass(frozen=True)
+class Found:
+    """A find, at the moment it has been verified."""
+
+    value: int
+    description: str
+
+
+Event = Progress | Found

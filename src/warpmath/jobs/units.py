@@ -1,0 +1,62 @@
+"""What an engine gives the runner.
+
+A job's items are numbered from 0, in coordinates that no device's tuning changes. A unit is a
+range of them, and its result is a pure function of the job and that range.
+"""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from warpmath.devices.base import Device
+from warpmath.jobs import spans
+
+Record = dict[str, Any]
+"""Plain JSON data."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A checked state of an unfinished unit, from which any device can continue."""
+
+    span: range
+    position: Record
+    """How far the unit had come: the same for all its items."""
+    rows: bytes
+    """An equal number of bytes for each item, so that a smaller device can take a part."""
+
+    def part(self, span: range) -> "Snapshot":
+        width = len(self.rows) // spans.size(self.span)
+        start, stop = (width * (edge - self.span.start) for edge in (span.start, span.stop))
+        return Snapshot(span, self.position, self.rows[start:stop])
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a unit yields between launches. The runner may stop it at any of these."""
+
+    fraction: float
+    finds: tuple[Record, ...] = ()
+    snapshot: Callable[[], Snapshot] | None = None
+    """Valid until the unit is resumed."""
+
+
+class Worker(Protocol):
+    """A job, set up on one device."""
+
+    def unit_size(self) -> int:
+        """How many items this device should take at once."""
+
+    def run(self, span: range, resume: Snapshot | None) -> Generator[Step, None, None]:
+        """Cover `span`, or raise `CheckError`."""
+
+
+class Job(Protocol):
+    @property
+    def key(self) -> Record:
+        """Everything that fixes what an item means. The journal files progress under it."""
+
+    def worker(self, device: Device) -> Worker: ...
+
+    def verify(self, find: Record) -> bool:
+        """Check a find by host code alone."""

@@ -1,0 +1,16 @@
+"""Import a package's public names when they are first used, so that start-up stays short."""
+
+import importlib
+from collections.abc import Callable, Mapping
+
+
+def exports(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
+    """A module `__getattr__`. `homes` gives each name's module, or "" for a subpackage."""
+
+    def get(name: str) -> object:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        module = importlib.import_module(f"{package}.{homes[name] or name}")
+        return getattr(module, name) if homes[name] else module
+
+    return get
