@@ -23,7 +23,7 @@ Integer = SupportsIndex | str
 def integer(value: Integer, name: str, least: int, most: int | None = None) -> mpz:
     """The value of a user's argument, which must lie between `least` and `most`."""
     if isinstance(value, str):
-        number = evaluate(value)
+        number = evaluate(value, name)
     elif isinstance(value, SupportsIndex) and not isinstance(value, bool):
         number = mpz(operator.index(value))
     else:
@@ -36,13 +36,13 @@ def integer(value: Integer, name: str, least: int, most: int | None = None) -> m
     return number
 
 
-def evaluate(text: str) -> mpz:
+def evaluate(text: str, name: str = "the number") -> mpz:
     try:
         if len(text) > _MAX_LENGTH:
             raise InputError("it is too long")
         return _Evaluation().run(parse(text))
     except InputError as error:
-        raise InputError(f"cannot use '{excerpt(text)}': {error}") from None
+        raise InputError(f"cannot use '{excerpt(text)}' as {name}: {error}") from None
 
 
 class _Evaluation:

@@ -15,5 +15,4 @@ def stage1_products(b1: int, param: int) -> float:
 
 
 def curve_products(b1: int, b2: int, param: int) -> float:
-    second = Wheel.choose(b1, b2, _TYPICAL_SLOTS).cost(b1, b2) if b2 > b1 else 0.0
-    return stage1_products(b1, param) + second
+    return stage1_products(b1, param) + Wheel.choose(b1, b2, _TYPICAL_SLOTS).cost(b1, b2)

@@ -37,7 +37,7 @@ class Stages:
 
     def fraction(self) -> float:
         first = costs.stage1_products(self.b1, self.batch.sigma.param)
-        second = self.wheel.cost(self.b1, self.b2) if self.b2 > self.b1 else 0.0
+        second = self.wheel.cost(self.b1, self.b2)
         left = 1.0 if self.bits_left is None else min(1.0, self.bits_left * math.log(2) / self.b1)
         covered = (self.covered - self.b1) / max(1, self.b2 - self.b1)
         return (first * (1 - left) + second * covered) / (first + second)

@@ -35,7 +35,7 @@ class Wheel:
         """The cheapest wheel whose tables take at most `slots` residues a curve."""
         wheels = [Wheel(6, range(1), 1)]
         for stride in _STRIDES:
-            giants = min(_MOST_GIANTS, slots // 4, (b2 - b1) // stride + 2)
+            giants = min(_MOST_GIANTS, slots // 4, max(0, b2 - b1) // stride + 2)
             shifts = (range(-(count // 2), count - count // 2) for count in _SHIFT_COUNTS)
             wheels += [Wheel(stride, each, giants) for each in shifts if giants]
         fitting = [
@@ -68,6 +68,8 @@ class Wheel:
 
     def cost(self, b1: int, b2: int) -> float:
         """Products for one curve's stage 2."""
+        if b2 <= b1:
+            return 0.0
         prime_density = 1 / max(1.0, math.log(b2) - 1)
         # The share of a residue class that is prime, and the share that finds no partner.
         prime = single = min(0.9, prime_density * self.stride / (2 * len(self.residues)))

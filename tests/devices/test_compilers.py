@@ -1,0 +1,122 @@
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from warpmath import DeviceError
+from warpmath.arith.layout import CUDA_MAX_BITS, Layout
+from warpmath.devices import cache, cxx, source
+from warpmath.devices.cpu import CpuDevice
+from warpmath.ecm.batch import kernel_source
+
+from support import warpmath
+
+SQUARES = source.assemble(
+    "squares",
+    {
+        "squares": """#include "devices/kernels/device.h"
+struct Arguments { u64* values; u64 offset; };
+WM_KERNEL(squares, Arguments) { args.values[item] = args.values[item] * item + args.offset; }"""
+    },
+)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPMATH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_allocate_copy_launch(device):
+    values = np.arange(1000, dtype=np.uint64)
+    with device.allocate(values.nbytes) as buffer:
+        buffer.write(values)
+        device.load(SQUARES).launch("squares", 999, buffer, 2**40)
+        buffer.read_into(values)
+        with pytest.raises(ValueError, match="fits"):
+            buffer.write(values, 8)
+    assert values.tolist() == [*(i * i + 2**40 for i in range(999)), 999]
+
+
+def test_a_compiler_error_names_its_line(device):
+    with pytest.raises(DeviceError, match=r"squares.3"):
+        device.load(SQUARES.replace("args.offset;", "args.missing;"))
+
+
+@pytest.mark.parametrize("architecture", [75, 90, 120])
+@pytest.mark.parametrize("bits", [250, CUDA_MAX_BITS])
+def test_every_cuda_kernel_compiles_and_no_hot_one_spills(nvrtc, architecture, bits):
+    text = kernel_source(Layout.choose("cuda", bits))
+    kernels = nvrtc.kernel_names(text)
+    cubin, log = nvrtc.compile(nvrtc.with_entries(text, kernels), architecture)
+    usage = r"properties for (\w+)\n.*?(\d+) bytes spill stores.*\n.*Used (\d+) registers"
+    spills = {name: int(spilled) for name, spilled, _ in re.findall(usage, log)}
+    assert cubin.startswith(b"\x7fELF") and spills.keys() == set(kernels)
+    assert spills["ladder"] == spills["multiply_pairs"] == 0
+
+
+def test_the_toolchain_extra_is_enough(empty_cache, tmp_path):
+    pytest.importorskip("ziglang", reason="the toolchain extra is not installed")
+    arguments = ["2^128+1", "--b1", 11000, "--b2", 40000, "--sigma", "2:9", "--curves", 1]
+    done = warpmath("ecm", *arguments, "--device", "cpu", PATH=str(tmp_path), CXX="")
+    assert "59649589127497217" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("compiler", ["/no/compiler", "false"])
+def test_a_missing_compiler_is_explained(compiler, monkeypatch):
+    monkeypatch.setenv("CXX", compiler)
+    with pytest.raises(DeviceError, match="`toolchain` extra"):
+        CpuDevice()
+
+
+def test_the_key_covers_the_source_and_the_target(empty_cache):
+    compiler = cxx.find()
+    elsewhere = cxx.Compiler(compiler.command, compiler.macros + "#define __AVX1024__ 1")
+    paths = [compiler.build(SQUARES), compiler.build(SQUARES + "\n"), elsewhere.build(SQUARES)]
+    assert len(set(paths)) == 3 and compiler.build(SQUARES) == paths[0]
+
+
+def test_an_entry_is_built_once_and_again_if_damaged(empty_cache):
+    builds = []
+
+    def fetch():
+        return cache.fetch(["a"], ".bin", lambda: builds.append(1) or b"contents")
+
+    assert fetch() == fetch() and len(builds) == 1
+    fetch().write_bytes(b"cont")
+    assert fetch().read_bytes() == b"contents" and len(builds) == 2
+
+
+def test_many_writers_at_once(empty_cache):
+    def fetch(_):
+        return cache.fetch(["a"], ".bin", lambda: bytes(1 << 20)).read_bytes()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(fetch, range(8))) == {bytes(1 << 20)}
+    assert len([*empty_cache.iterdir()]) == 1
+
+
+def test_the_least_recently_used_entries_go_and_nothing_else(empty_cache, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT_BYTES", 250)
+    old, used = (cache.fetch([name], ".bin", lambda: bytes(100)) for name in "ab")
+    (notes := empty_cache / "notes.txt").write_bytes(bytes(1000))
+    for age, path in enumerate([notes, used, old]):
+        os.utime(path, (age, age))
+    cache.fetch(["b"], ".bin", bytes)
+    new = cache.fetch(["c"], ".bin", lambda: bytes(100))
+    assert {*empty_cache.iterdir()} == {used, new, notes}
+
+
+def test_an_unusable_cache_is_reported_and_worked_around(empty_cache, caplog):
+    empty_cache.write_text("a file, not a folder")
+    assert cache.fetch(["a"], ".bin", lambda: b"contents").read_bytes() == b"contents"
+    assert "WARPMATH_CACHE" in caplog.text
+
+
+def test_the_source_can_be_dumped(tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPMATH_DUMP", str(tmp_path))
+    CpuDevice().load(SQUARES)
+    (dumped,) = tmp_path.iterdir()
+    assert "-O2" in dumped.read_text() and SQUARES in dumped.read_text()

@@ -1,0 +1,136 @@
+import dataclasses
+import math
+import random
+import threading
+from collections import Counter
+
+import pytest
+
+import warpmath as wm
+
+from support import HARD, P, padded, prime_factors, random_prime
+
+F8_SMALL = 1238926361552897
+
+
+def powers(result):
+    assert math.prod(part.value**part.exponent for part in result.factors) == result.n
+    return [(part.value, part.exponent) for part in result.factors]
+
+
+def test_small_numbers_need_no_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "/no/compiler")
+    for n in [*range(1, 300), 99991**2, 99991 * 100003, 100003**2, 2**32 + 1, 2**40]:
+        result = wm.factor(n)
+        assert powers(result) == sorted(Counter(prime_factors(n)).items())
+        assert result.complete and {part.status for part in result.factors} <= {"prime"}
+    assert powers(wm.factor(4294967279 * 4294967291)) == [(4294967279, 1), (4294967291, 1)]
+    assert powers(wm.factor(f"12*{P}^7")) == [(2, 2), (3, 1), (P, 7)]
+
+
+def test_the_eighth_fermat_number(device):
+    events = []
+    result = wm.factor("2^256+1", device=device.label, progress=events.append)
+    assert result.factors == (
+        wm.Factor(F8_SMALL, 1, "prime"),
+        wm.Factor((2**256 + 1) // F8_SMALL, 1, "probable prime"),
+    )
+    assert (result.input, result.complete, result.stopped) == ("2^256+1", True, "exhausted")
+    assert type(result.n) is type(result.factors[0].value) is int
+    assert result.devices[0].startswith(device.label) and result.work[0].curves > 0
+    assert F8_SMALL in [event.value for event in events if isinstance(event, wm.Found)]
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.n = 1
+
+
+def test_the_square_of_a_semiprime(device):
+    result = wm.factor("(1123047674690129*66049336315331)^2", device=device.label)
+    assert powers(result) == [(66049336315331, 2), (1123047674690129, 2)]
+
+
+def test_random_products_with_repeated_primes(device):
+    rng = random.Random(5)
+    for _ in range(4):
+        expected = {random_prime(rng.randrange(30, 42), rng): e for e in (1, 2, 1)}
+        result = wm.factor(math.prod(p**e for p, e in expected.items()), device=device.label)
+        assert powers(result) == sorted(expected.items())
+
+
+def test_the_digit_limit_leaves_a_labelled_composite(device):
+    result = wm.factor(f"6*{HARD}^2", digits=15, device=device.label)
+    assert result.factors[-1] == wm.Factor(HARD, 2, "composite")
+    assert (result.complete, result.stopped) == (False, "limit")
+    assert 15 <= result.digits < 30 and result.work
+
+
+def test_primes_found_together_are_parted_despite_the_digit_limit(device):
+    small = [10_000_000_019, 10_000_000_033, 10_000_000_061]
+    result = wm.factor(math.prod(small) * (2**61 - 1) * (2**89 - 1), digits=14, device=device.label)
+    assert [part.value for part in result.factors[:3]] == small
+
+
+def test_the_time_limit(device):
+    result = wm.factor(HARD, time_limit="0.5s", device=device.label)
+    assert result.factors == (wm.Factor(HARD, 1, "composite"),)
+    assert (result.complete, result.stopped) == (False, "time")
+
+
+def test_progress_gives_the_level_the_rate_and_the_time_left(device):
+    cancel, seen = threading.Event(), []
+
+    def watch(event):
+        if event.rate and not event.task.startswith("5 digits"):
+            seen.append(event)
+            cancel.set()
+
+    assert wm.factor(HARD, device=device.label, progress=watch, cancel=cancel).stopped == "signal"
+    assert "digits reached" in seen[0].task and seen[0].seconds_left >= 0
+    assert 0 <= seen[0].fraction <= 1
+
+
+def test_a_seed_fixes_the_curves(device):
+    def first_find(seed):
+        events = []
+        wm.factor(padded(F8_SMALL), seed=seed, device=device.label, progress=events.append)
+        return next(event.description for event in events if isinstance(event, wm.Found))
+
+    assert first_find(1) == first_find(1) != first_find(2)
+
+
+def test_a_journal_continues_with_more_digits(device, tmp_path):
+    n, options = F8_SMALL * HARD, {"journal": tmp_path / "journal", "device": device.label}
+    first = wm.factor(n, digits=21, seed=3, **options)
+    assert powers(first) == [(F8_SMALL, 1), (HARD, 1)]
+    again = wm.factor(n, digits=21, time_limit=0, **options)
+    assert (again.factors, again.work, again.stopped) == (first.factors, first.work, "limit")
+    further = wm.factor(n, digits=first.digits + 1, **options)
+    before, after = ({(w.b1, w.b2): w.curves for w in r.work} for r in (first, further))
+    assert further.digits > first.digits and Counter(after) > Counter(before)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n": 0},
+        {"n": -6},
+        {"n": 6.0},
+        {"n": "7/2"},
+        {"digits": 0},
+        {"device": "gpu"},
+        {"device": "cuda:"},
+        {"threads": 0},
+        {"seed": -1},
+        {"time_limit": "soon"},
+        {"time_limit": float("nan")},
+        {"journal": "/no/such/folder/journal"},
+    ],
+    ids=str,
+)
+def test_bad_arguments(options):
+    with pytest.raises(wm.InputError):
+        wm.factor(**{"n": 91} | options)
+
+
+def test_an_unknown_keyword_is_refused():
+    with pytest.raises(TypeError, match="timelimit"):
+        wm.factor(91, timelimit=3)

@@ -1,0 +1,92 @@
+"""Helpers that several test modules share. The mathematics here owes nothing to the product's."""
+
+import math
+import os
+import random
+import subprocess
+import sys
+
+import gmpy2
+
+# Two primes too large for any test's bounds to find. Their product has 245 bits.
+P, Q = (int(gmpy2.next_prime(base**power)) for base, power in ((3, 75), (7, 45)))
+HARD = P * Q
+
+
+def random_prime(bits, rng):
+    return int(gmpy2.next_prime(rng.randrange(3 << bits - 2, (1 << bits) - (1 << bits // 2))))
+
+
+def padded(*primes):
+    """Their product times a large prime: one size of modulus, so that tests share a kernel."""
+    small = math.prod(primes)
+    return small * random_prime(245 - small.bit_length(), random.Random(small))
+
+
+def warpmath(*arguments, stdin=None, **environment):
+    command = [sys.executable, "-m", "warpmath", *map(str, arguments)]
+    return subprocess.run(
+        command, input=stdin, capture_output=True, text=True, env=os.environ | environment
+    )
+
+
+def save_lines(path):
+    """Each line of a GMP-ECM save file as a dictionary."""
+    return [
+        dict(field.strip().split("=", 1) for field in line.split(";") if field.strip())
+        for line in path.read_text().splitlines()
+    ]
+
+
+def point_order(p, sigma):
+    """The order mod p of the starting point of curve 3:sigma, by affine baby and giant steps."""
+    a = (4 * sigma * pow(2**32, -1, p) - 2) % p
+    b = (10 + 4 * a) % p  # So that (2, 1) is on b y^2 = x^3 + a x^2 + x.
+
+    def add(s, t):
+        if s is None or t is None:
+            return s or t
+        if s[0] == t[0] and (s[1] + t[1]) % p == 0:
+            return None
+        if s == t:
+            slope = (3 * s[0] ** 2 + 2 * a * s[0] + 1) * pow(2 * b * s[1], -1, p)
+        else:
+            slope = (t[1] - s[1]) * pow(t[0] - s[0], -1, p)
+        x = (b * slope**2 - a - s[0] - t[0]) % p
+        return x, (slope * (s[0] - x) - s[1]) % p
+
+    def times(k):
+        total = None
+        for bit in f"{k:b}":
+            total = add(add(total, total), (2, 1) if bit == "1" else None)
+        return total
+
+    width, babies, point = 2 * math.isqrt(math.isqrt(p)) + 2, {}, None
+    for j in range(width):
+        babies.setdefault(point, j)
+        point = add(point, (2, 1))
+    order = p - 2 * math.isqrt(p) - 2 + width
+    giant = times(order)
+    while giant not in babies:
+        giant, order = add(giant, point), order + width
+    order -= babies[giant]
+    for prime in prime_factors(order):
+        if times(order // prime) is None:
+            order //= prime
+    return order
+
+
+def prime_factors(n):
+    factors, divisor = [], 2
+    while divisor * divisor <= n:
+        if n % divisor:
+            divisor += 1
+        else:
+            factors.append(divisor)
+            n //= divisor
+    return factors + [n] * (n > 1)
+
+
+def order_after_stage1(p, sigma, b1):
+    order = point_order(p, sigma)
+    return order // math.gcd(order, math.lcm(*range(1, b1 + 1)))
