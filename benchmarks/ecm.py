@@ -1,6 +1,6 @@
 """ECM's speed, with every answer checked. docs/performance.md gives the method and the figures.
 
-python benchmarks/ecm.py stage1 stage2 factor compile --device cuda
+python benchmarks/ecm.py stage1 stage2 checks factor compile --device cuda
 python benchmarks/ecm.py peer --gmp-ecm /usr/bin/ecm
 python benchmarks/ecm.py startup memory
 """
@@ -29,6 +29,7 @@ from warpmath.ecm import costs
 from warpmath.ecm.batch import Batch, Kernels, Slot
 from warpmath.ecm.curves import Curve, Sigma
 from warpmath.ecm.job import table_slots
+from warpmath.ecm.planner import Effort
 from warpmath.ecm.rates import Rates
 from warpmath.ecm.stages import Stages
 from warpmath.ecm.wheel import Wheel
@@ -62,7 +63,7 @@ def stage2(options: argparse.Namespace) -> Iterator[Row]:
     """Stage 2 at B2 = 100 B1, plan included, over stage 1 with the cheapest ladder (param 3)."""
     for bits in options.bits or (500,):
         kernels = Kernels(_device(options), BRENT_PRIME * _prime(bits - 132, random.Random(bits)))
-        count = kernels.wave_curves
+        count = Rates.of(kernels).steady_size(costs.stage1_products(10**5, 3))
         _, _, stages = _timed_batch(kernels, BRENT_SIGMA, 1, 314_263, 4_677_853)
         _require(stages.divisors.found == {0: BRENT_PRIME}, "stage 2 missed Brent's factor")
         for b1 in (10**5, 10**6):
@@ -76,6 +77,16 @@ def stage2(options: argparse.Namespace) -> Iterator[Row]:
                 "ratio": second / first,
                 "checks %": 100 * stages.checks.seconds / (first + second),
             }
+
+
+def checks(options: argparse.Namespace) -> Iterator[Row]:
+    """The checks' share of the shortest batches that `factor` plans, where it is largest."""
+    for bits in options.bits or (250, 500, 1000):
+        kernels = Kernels(_device(options), _semiprime(bits))
+        plan = Effort([]).plan(bits // 7, [Rates.of(kernels)])
+        *seconds, stages = _timed_batch(kernels, Sigma(2, 3 << 30), plan.curves, plan.b1, plan.b2)
+        share = 100 * stages.checks.seconds / sum(seconds)
+        yield {"bits": bits, "b1": plan.b1, "curves": plan.curves, "s": sum(seconds), "%": share}
 
 
 def factor(options: argparse.Namespace) -> Iterator[Row]:
@@ -217,7 +228,8 @@ def _require(condition: bool, fault: str) -> None:
 
 
 def main() -> None:
-    parts = {f.__name__: f for f in (stage1, stage2, factor, compile, peer, startup, memory)}
+    every = (stage1, stage2, checks, factor, compile, peer, startup, memory)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -28,7 +28,7 @@ WM_KERNEL(exercise, Arguments) {
   t.store(8, item, short_product(a, t.load(3, item), m));
   t.store(9, item, reduced.value);
   t.store(10, item, w.inverse.value);
-  t.store(11, item, w.gcd.value);
+  t.store(11, item, sum(w.gcd.value, w.error.value));
 }
 """
 SLOTS, COUNT = 12, 64

@@ -1,6 +1,7 @@
 """Choosing devices, and the advice for a card that cannot be used, against a mock driver."""
 
 import json
+import os
 import subprocess
 from types import SimpleNamespace
 
@@ -31,7 +32,8 @@ def machine(tmp_path):
         subprocess.run([*cxx.find().command, *library], input=text, text=True, check=True)
         if not extra:
             (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['cuda'] = None")
-        return {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": str(tmp_path)}
+        paths = ("LD_LIBRARY_PATH", "PYTHONPATH")
+        return {name: f"{tmp_path}:{os.environ.get(name, tmp_path)}" for name in paths}
 
     return environment
 

@@ -54,6 +54,7 @@ FAULTS = {
     "a wrong residue": ("conclude_stage1", None, flip(Slot.RESIDUE)),
     "a wrong gcd": ("conclude_stage1", None, flip(Slot.DIVISOR)),
     "a zero gcd": ("conclude_stage2", None, zero(Slot.DIVISOR)),
+    "no last gcd": ("conclude_stage2", None, skip),
     "no giant steps": ("progression", 1, skip),
     "a pairs launch that does nothing": ("multiply_pairs", 1, skip),
     "wrong products": ("multiply_pairs", None, flip(Slot.PRODUCT, EVERY)),

@@ -27,6 +27,7 @@ def test_vector(case, device, tmp_path):
     if device.isa == "cuda" and case["bits"] > CUDA_MAX_BITS:
         with pytest.raises(wm.DeviceError, match="up to 1024 bits"):
             wm.ecm.run(case["n"], case["b1"], case["b2"], **options)
+        assert not save.exists()
         return
     result = wm.ecm.run(case["n"], case["b1"], case["b2"], **options)
     expected = [wm.ecm.Find(int(case["factor"]), case["stage"], sigma)] if case["factor"] else []

@@ -17,8 +17,8 @@ from warpmath.devices import source
 from warpmath.devices.base import CUDA, Argument, Buffer, Device
 from warpmath.ecm.curves import Sigma, seed_multiple
 
-# Up to here the inlined ladder step fits a GPU's instruction cache. See kernels/stage1.h.
-_INLINE_STEP_LIMBS = 10
+# Up to here the inlined ladder step is 5 to 10% faster on a GPU, and compiles soon enough.
+_INLINE_STEP_LIMBS = 16
 
 
 class Slot(IntEnum):
@@ -35,8 +35,8 @@ class Slot(IntEnum):
     RESIDUE = auto()  # Q's affine x, not in Montgomery form.
     DIVISOR = auto()  # The latest gcd with N.
     REMAINDER = auto()  # N without the primes that this curve has found, or 0.
-    SOUNDNESS = auto()  # 1 if the latest test of the points passed.
-    TALLY = auto()  # Ladder steps and pairs done.
+    FAULTS = auto()  # One word: 0 while the curve passes its own tests.
+    TALLY = auto()  # One word: the ladder steps, pairs and tests done.
 
 
 # A curve's state. A common factor changes neither a point nor a gcd, so these need no conversion
@@ -129,6 +129,12 @@ class Batch:
         self._curves.buffer.read_into(words, offset)
         return words
 
+    def read_word(self, slot: Slot) -> NDArray[Any]:
+        """Each curve's value in a one-word slot."""
+        words = np.empty(self.count, self.layout.word)
+        self._curves.buffer.read_into(words, slot * self.slot_bytes)
+        return words
+
     def integers(self, slot: Slot, lanes: range) -> list[mpz]:
         width = self.layout.lanes
         words = self.read(slot, range(lanes.start // width, (lanes.stop - 1) // width + 1))
@@ -143,11 +149,6 @@ class Batch:
 
     def write_integers(self, slot: Slot, values: Sequence[int]) -> None:
         self.write(slot, self.layout.from_integers(values, self.groups))
-
-    def differs(self, words: Words, value: int) -> NDArray[np.bool_]:
-        """For each curve, whether its residue in `words` is other than a one-word value."""
-        others = (words[:, 0] != value) | words[:, 1:].any(axis=1)
-        return np.asarray(others).reshape(-1)[: self.count]
 
     def state(self) -> bytes:
         """Each curve's STATE as integers of N's length in bytes. Valid after the audit kernel."""

@@ -1,8 +1,9 @@
 """Evidence that a batch was really computed, so that "nothing found" can be trusted.
 
-Every curve is tested by the device: its points must keep the relation that `soundness` in
-kernels/points.h states, and its tally must show every step. The host tests the device in turn: it
-replays stretches of both stages, and takes Jacobi symbols of as many residues as time allows.
+Every curve is tested by the device: its points must keep the relation that `mismatch` in
+kernels/points.h states, each gcd must come with its inverse, and its tally must show every step.
+The host tests the device in turn: it replays stretches of both stages, and takes Jacobi symbols of
+as many residues as time allows.
 """
 
 import random
@@ -20,7 +21,7 @@ from warpmath.ecm.curves import Curve
 from warpmath.errors import CheckError
 
 # Of a batch's time, for the checks that can be cut short. The rest have a small fixed cost.
-_TIME_SHARE = 0.015
+_TIME_SHARE = 0.01
 _SAMPLE_CURVES = 32  # Residues tested between two looks at the clock.
 
 
@@ -41,13 +42,12 @@ class Checks:
         """Test every curve's ladder, and leave its state fully reduced."""
         with self._timed():
             self._batch.launch("audit")
-        self.soundness()
-        self.tally()
+        self._batch.tally += 1
+        self.verdicts()
 
-    def soundness(self) -> None:
-        self._expect(Slot.SOUNDNESS, 1, "has points that do not belong together")
-
-    def tally(self) -> None:
+    def verdicts(self) -> None:
+        """Read the results of the device's own tests, for every curve."""
+        self._expect(Slot.FAULTS, 0, "has points or a gcd that cannot be right")
         done = self._batch.tally % (1 << 8 * self._batch.layout.word.itemsize)
         self._expect(Slot.TALLY, done, "has not had all its steps")
 
@@ -129,7 +129,7 @@ class Checks:
 
     def _expect(self, slot: Slot, value: int, fault: str) -> None:
         with self._timed():
-            wrong = self._batch.differs(self._batch.read(slot), value)
+            wrong = self._batch.read_word(slot) != value
             if wrong.any():
                 raise self._failure(int(wrong.argmax()), fault)
 

@@ -36,7 +36,8 @@ class Divisors:
         """What is new in Slot.DIVISOR."""
         batch, n = self._batch, self._batch.n
         words = batch.read(Slot.DIVISOR)
-        lanes = np.flatnonzero(batch.differs(words, 1) & ~self.retired)
+        above_one = (words[:, 0] != 1) | words[:, 1:].any(axis=1)
+        lanes = np.flatnonzero(above_one.reshape(-1)[: batch.count] & ~self.retired)
         fresh = defaultdict(list)
         for lane, value in zip(lanes.tolist(), batch.layout.to_integers(words, lanes), strict=True):
             if not value or n % value:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
@@ -112,11 +113,13 @@ def run_each(
         "sigma": first and str(first),
         "save": save is not None,
     }
-    with Search(question, **options) as search:
+    with Search(question, **options) as search, ExitStack() as files:
         param = first.param if first else parameters.DEFAULT_PARAM
         if b2 is None:
             b2 = search.journal.remember("b2", planner.default_b2(b1, param))
-        file = None if save is None else savefile.SaveFile(save, not search.journal.is_new)
+        file = None
+        if save is not None:
+            file = files.enter_context(savefile.SaveFile(save, not search.journal.is_new))
         for typed, n in zip(inputs, numbers, strict=True):
             start = first or Sigma(param, search.draw(parameters.RANDOM_SIGMAS, f"ecm {n}"))
             saver = partial(file.add, savefile.spelling(typed, n)) if file else None

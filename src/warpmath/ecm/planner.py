@@ -17,7 +17,7 @@ from warpmath.arith.small_factors import TRIAL_DIGITS
 from warpmath.ecm import costs, probability
 from warpmath.ecm.parameters import DEFAULT_PARAM, MAX_B1, MAX_DIGITS, Work
 from warpmath.ecm.probability import Floats
-from warpmath.ecm.rates import Rates
+from warpmath.ecm.rates import LEAST_BATCH_SECONDS, Rates
 
 _DIGITS = np.arange(TRIAL_DIGITS + 1, MAX_DIGITS + 1, dtype=np.float64)
 _B1_GRID = [
@@ -76,11 +76,12 @@ class Effort:
             for b2 in (b1 * ratio for ratio in _B2_RATIOS):
                 chances = _chances(b1, b2, DEFAULT_PARAM)[sought]
                 for plan, duration in _plans(b1, b2, tuple(rates)):
-                    if duration <= seconds or not scored:
+                    if duration >= LEAST_BATCH_SECONDS and (duration <= seconds or not scored):
                         score = float(belief @ -np.expm1(-plan.curves * chances)) / duration
                         options.append((score, plan))
             scored += options
-            if not options or max(map(_score, options)) < _PAST_THE_BEST * max(map(_score, scored)):
+            best = max(map(_score, scored), default=0.0)
+            if max(map(_score, options), default=0.0) < _PAST_THE_BEST * best:
                 break
         return max(scored, key=_score)[1]
 

@@ -17,7 +17,7 @@ from warpmath.ecm.batch import Batch, Kernels, kernel_source
 from warpmath.ecm.curves import Sigma
 
 BATCH_OVERHEAD_SECONDS = 0.01  # The host's part: allocation, copies, and the fixed checks.
-_LEAST_BATCH_SECONDS = 0.15  # Keeps the fixed checks a small share.
+LEAST_BATCH_SECONDS = 0.2  # Keeps the fixed checks a small share.
 _MOST_CURVES = 1 << 17  # In one batch. A lane's index has to fit the narrowest limb.
 _GPU_WAVES = (1, 2, 3, 4)  # More warps hide more latency, as long as the registers last.
 _GOOD_ENOUGH = 0.98  # Of the best rate: a larger batch must gain more than this leaves.
@@ -53,7 +53,7 @@ class Rates:
         """The sizes worth considering, ascending."""
         most = max(1, _MOST_CURVES // self.wave_curves)
         wave_seconds = products * self.product_seconds[-1] / len(self.product_seconds)
-        least = min(most, math.ceil(_LEAST_BATCH_SECONDS / wave_seconds))
+        least = min(most, math.ceil(LEAST_BATCH_SECONDS / wave_seconds))
         waves = range(least, min(most, max(least, len(self.product_seconds))) + 1)
         return [count * self.wave_curves for count in waves]
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 import gmpy2
 from gmpy2 import mpz
@@ -59,6 +60,15 @@ class SaveFile:
             raise InputError(f"the save file {path} exists, and is never overwritten") from None
         except OSError as error:
             raise InputError(f"cannot open the save file {path}: {error.strerror}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        """A run that failed before its first line leaves nothing in the way of the next."""
+        with contextlib.suppress(OSError):
+            if failure and self._path.stat().st_size == 0:
+                self._path.unlink()
 
     def add(self, n_text: str, stages: Stages) -> None:
         (param, first), b1 = stages.batch.sigma, stages.b1

@@ -7,7 +7,7 @@ from contextlib import ExitStack, nullcontext
 
 import numpy as np
 
-from warpmath.devices.base import CUDA, Buffer
+from warpmath.devices.base import CUDA, Argument, Buffer
 from warpmath.ecm import costs, pairing, scalar
 from warpmath.ecm.batch import Batch, Table
 from warpmath.ecm.checks import Checks
@@ -75,8 +75,7 @@ class Stages:
             if left:
                 climb(left, replay=True)
         self.checks.audit()
-        batch.launch("conclude_stage1")
-        hits = self.divisors.harvest(stage=1)
+        hits = self._take_gcds(1, "conclude_stage1")
         self.checks.residues(doubled=self.b1 >= 2)
         yield hits
 
@@ -104,11 +103,16 @@ class Stages:
                 yield self._tabulate(block.giants, 0, giants, scratch)
                 replay = number == 0 or self.checks.affordable
                 yield from self._multiply(block, giants, babies, replay)
-                batch.launch("conclude_stage2")
-                hits = self.divisors.harvest(stage=2)
+                hits = self._take_gcds(2, "conclude_stage2")
                 self.covered = block.numbers[-1]
                 yield hits
-        self.checks.tally()
+
+    def _take_gcds(self, stage: int, kernel: str, *arguments: Argument) -> list[Hit]:
+        """Launch a kernel that ends in an inversion, and collect the factors that it met."""
+        self.batch.launch(kernel, *arguments)
+        self.batch.tally += 1
+        self.checks.verdicts()
+        return self.divisors.harvest(stage)
 
     def _tabulate(
         self, terms: range, wanted: Buffer | int, out: Table, scratch: Table
@@ -118,9 +122,7 @@ class Stages:
         hits: list[Hit] = []
         self.divisors.set_aside()
         while True:
-            self.batch.launch("progression", *arguments)
-            self.checks.soundness()
-            hits += self.divisors.harvest(stage=2)
+            hits += self._take_gcds(2, "progression", *arguments)
             if not self.divisors.set_aside():
                 return hits
 

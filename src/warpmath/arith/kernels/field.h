@@ -50,6 +50,11 @@ struct Table {
   Word* words;
   u64 slot_stride, group_stride;  // in words
 
+  // A slot may hold just one word a lane instead, packed so that the host reads them quickly.
+  WM_INLINE Limb& word(u32 slot, u32 item) const {
+    return reinterpret_cast<Limb*>(words + slot * slot_stride)[item];
+  }
+
 #ifdef WM_ISA_CUDA
   WM_INLINE Word* at(u32 slot, u32 item) const {
     return words + slot * slot_stride + item / kLanes * group_stride + item % kLanes;

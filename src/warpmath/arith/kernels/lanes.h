@@ -34,7 +34,8 @@ struct Column {
 using Word = u64;
 typedef u64 Limb __attribute__((vector_size(8 * kLanes)));
 using Carry = Limb;
-constexpr int kTile = 4;  // Enough independent sums to hide the multiplier's latency.
+// Four independent sums hide the multiplier's latency. AVX2 is short of loads, which eight halve.
+constexpr int kTile = kLanes == 4 ? 8 : 4;
 
 WM_INLINE Limb splat(Word word) { return Limb{} + word; }
 WM_INLINE Limb lane_index(u32 item) {

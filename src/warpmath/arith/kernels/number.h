@@ -87,6 +87,7 @@ WM_INLINE Residue halve(const Residue& a) {
 struct Inversion {
   Number inverse;  // Meaningless in the lanes where gcd is not 1.
   Number gcd;      // Its value is gcd(x, N) itself.
+  Number error;    // inverse x - gcd, which is 0. That proves a gcd of 1.
 };
 
 // The binary extended gcd, keeping a = u x and b = v x (mod N) with b odd.
@@ -111,5 +112,6 @@ WM_OUTLINE Inversion invert(const Number& x) {
     u = subtract_mod(u, select(odd, v, Residue{}), n);
     u = halve(sum(u, select(odd_mask(u), n, Residue{})));
   }
-  return {{v, &m}, {b, &m}};
+  const Number inverse{v, &m}, gcd{b, &m};
+  return {inverse, gcd, plain(inverse * x) - gcd};
 }

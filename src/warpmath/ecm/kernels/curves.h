@@ -88,5 +88,5 @@ WM_KERNEL(build_curves, BuildArguments) {
   curves.set(kHighZ, one);
   curves.set(kProduct, unit);
   curves.set(kRemainder, bare(Limb{}, m));
-  curves.set(kTally, bare(Limb{}, m));
+  args.batch.curves.word(kTally, item) = args.batch.curves.word(kFaults, item) = Limb{};
 }

@@ -12,9 +12,21 @@ struct Batch {
   Table curves;
 };
 
-// Counts the steps or pairs that a lane has done, so that the host sees a launch that was cut short.
-WM_INLINE void tally(const Table& curves, u32 item, u32 done) {
-  curves.store(kTally, item, from_limb(curves.load(kTally, item).limb[0] + done));
+// kTally counts a lane's steps, pairs and tests, so that the host sees a launch that was cut short.
+WM_INLINE void tally(const Table& curves, u32 item, u32 done) { curves.word(kTally, item) += done; }
+
+// A test that every lane makes on itself. kFaults stays 0 as long as each `error` is 0.
+WM_OUTLINE void expect_zero(const Number& error, const Numbers& curves) {
+  Limb bits{};
+  WM_EACH_LIMB(i) bits |= error.value.limb[i];
+  curves.table.word(kFaults, curves.item) |= bits;
+}
+
+// Hands an inversion's gcd to the host.
+WM_INLINE void report(const Inversion& w, const Numbers& curves) {
+  curves.set(kDivisor, w.gcd);
+  expect_zero(w.error, curves);
+  tally(curves.table, curves.item, 1);
 }
 
 struct Point {
@@ -47,15 +59,15 @@ WM_OUTLINE Point multiple(u64 k, const Point& p, const Number& a24) {
   return pair[0];
 }
 
-// The integer 1 if P - Q or P + Q is D, and otherwise almost surely not. In affine terms,
-//   1 + (x_P x_Q - 1)^2 - 2 x_D ((x_P x_Q + 1)(x_P + x_Q) + 2 A x_P x_Q) + x_D^2 (x_P - x_Q)^2.
+// 0 if P - Q or P + Q is D, and otherwise almost surely not. In affine terms,
+//   (x_P x_Q - 1)^2 - 2 x_D ((x_P x_Q + 1)(x_P + x_Q) + 2 A x_P x_Q) + x_D^2 (x_P - x_Q)^2.
 // Ladders and chains keep this relation at every step, and one wrong bit breaks it for good, so
 // testing it at the end checks all the steps before.
-WM_OUTLINE Number soundness(const Point& p, const Point& q, const Point& d, const Number& a24) {
+WM_OUTLINE Number mismatch(const Point& p, const Point& q, const Point& d, const Number& a24) {
   const Modulus& m = *a24.modulus;
   const Number xx = p.x * q.x, zz = p.z * q.z, xz = p.x * q.z, zx = p.z * q.x;
   const Number a = twice(twice(a24) - constant(m.one, m));
   const Number middle = (xx + zz) * (xz + zx) + twice(a * xx * zz);
   const Number outer = squared(d.z * (xx - zz)) + squared(d.x * (xz - zx));
-  return outer - twice(d.x * d.z * middle) + bare(splat(1), m);
+  return outer - twice(d.x * d.z * middle);
 }

@@ -51,8 +51,8 @@ WM_INLINE void step_in_line(Rung& p, Rung& q, const LadderArguments& args, u32 i
 }
 
 // The same step as a loop around one product and one square. On CUDA, eight inlined copies of a
-// large product overflow the instruction cache and take ten times as long to compile. The order of
-// the rounds keeps only five residues alive, which is all that fits the registers at 1024 bits.
+// large product overflow the instruction cache and are slow to compile. The order of the rounds
+// keeps only five residues alive, which is all that fits the registers at 1024 bits.
 WM_INLINE void step_in_rounds(Rung& p, Rung& q, const LadderArguments& args, u32 item) {
   enum Round { kFirstCross, kSecondCross, kTimesA24, kDoubledZ, kDoubledX, kTimesX0, kDone };
   const Modulus& m = args.batch.modulus;
@@ -132,7 +132,8 @@ WM_KERNEL(audit, Batch) {
   const Number one = constant(m.one, m);
   WM_UNROLL(1) for (u32 slot = kLowX; slot <= kProduct; ++slot) curves.set(slot, curves[slot] * one);
   const Point low{curves[kLowX], curves[kLowZ]}, high{curves[kHighX], curves[kHighZ]};
-  curves.set(kSoundness, soundness(low, high, {curves[kStartX], one}, curves[kA24]));
+  expect_zero(mismatch(low, high, {curves[kStartX], one}, curves[kA24]), curves);
+  tally(args.curves, item, 1);
 }
 
 // The residue X / Z, and gcd(X Z, N): a prime shows when the point is at infinity or is (0, 0).
@@ -141,5 +142,5 @@ WM_KERNEL(conclude_stage1, Batch) {
   const Number x = curves[kLowX];
   const Inversion w = invert(x * curves[kLowZ]);
   curves.set(kResidue, plain(squared(x) * w.inverse));
-  curves.set(kDivisor, w.gcd);
+  report(w, curves);
 }

@@ -36,13 +36,13 @@ WM_KERNEL(progression, ProgressionArguments) {
     }
     term = added(terms[1 - i % 2], stride, term);
   }
-  curves.set(kSoundness, soundness(terms[0], terms[1], stride, a24));
+  expect_zero(mismatch(terms[0], terms[1], stride, a24), curves);
 
   // A term at infinity mod p is a find, but it spoils the inversion. The host then sets kRemainder
   // to the part of N that is still unfound and runs this again: mod that part it adds nothing, and
   // mod p it makes the sum invertible. So the curve goes on covering N's other primes.
   const Inversion w = invert(all_z + curves[kRemainder]);
-  curves.set(kDivisor, w.gcd);
+  report(w, curves);
   Number inverse = w.inverse;
   WM_UNROLL(1) while (kept--) {
     output.set(kept, output[kept] * inverse);
@@ -80,5 +80,5 @@ WM_KERNEL(multiply_pairs, PairArguments) {
 
 WM_KERNEL(conclude_stage2, Batch) {
   const Numbers curves{args.curves, item, args.modulus};
-  curves.set(kDivisor, invert(curves[kProduct] * constant(args.modulus.one, args.modulus)).gcd);
+  report(invert(curves[kProduct] * constant(args.modulus.one, args.modulus)), curves);
 }
