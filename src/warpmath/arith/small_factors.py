@@ -1,24 +1,49 @@
 """Factors that the host finds at once, with no kernel to compile."""
 
+import math
+from functools import cache
+from itertools import compress
+
 import gmpy2
 from gmpy2 import mpz
 
 TRIAL_BOUND = 100_000  # Every prime of up to TRIAL_DIGITS digits.
 TRIAL_DIGITS = 5
+_PRIMES_A_BLOCK = 64  # One gcd tells whether a block has to be tried prime by prime.
 _RHO_STEPS_A_GCD = 128
 
 
 def trial_divide(n: mpz) -> tuple[dict[mpz, int], mpz]:
     """The primes below TRIAL_BOUND with their exponents in n, and what is left of n."""
-    present = gmpy2.gcd(n, gmpy2.primorial(int(min(n, TRIAL_BOUND))))
-    exponents, p = {}, mpz(1)
-    while present > 1:
-        p = gmpy2.next_prime(p) if p * p < present else present
-        if present % p == 0:
-            present //= p
-            n, exponent = gmpy2.remove(n, p)
-            exponents[p] = int(exponent)
+    present, primes = gmpy2.gcd(n, _primorial()), []
+    for product, block in _blocks():
+        if present < block[0] ** 2:
+            break
+        if (common := int(gmpy2.gcd(present, product))) > 1:
+            present //= common
+            primes += [mpz(p) for p in block if common % p == 0]
+    exponents = {}
+    for p in [*primes, present] if present > 1 else primes:
+        n, exponent = gmpy2.remove(n, p)
+        exponents[p] = int(exponent)
     return exponents, n
+
+
+@cache
+def _primorial() -> mpz:
+    return gmpy2.primorial(TRIAL_BOUND)
+
+
+@cache
+def _blocks() -> list[tuple[mpz, list[int]]]:
+    """Runs of consecutive primes, with their products. The sieve module would import NumPy."""
+    flags = bytearray([0, 0, *[1] * (TRIAL_BOUND - 2)])
+    for p in range(2, math.isqrt(TRIAL_BOUND) + 1):
+        if flags[p]:
+            flags[p * p :: p] = bytes(len(range(p * p, TRIAL_BOUND, p)))
+    primes = [*compress(range(TRIAL_BOUND), flags)]
+    runs = (primes[i : i + _PRIMES_A_BLOCK] for i in range(0, len(primes), _PRIMES_A_BLOCK))
+    return [(mpz(math.prod(run)), run) for run in runs]
 
 
 def perfect_power(n: mpz) -> tuple[mpz, int]:
