@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from warpmath import InputError
-from warpmath.arith.expression import evaluate, integer
+from warpmath.arith.expression import evaluate, evaluated, integer
 
 
 @pytest.mark.parametrize(
@@ -133,3 +133,97 @@ def test_arguments_are_integers_within_their_limits():
     for bad in (0, -(10**5000), 6, 2.0, True, None, "2^3"):
         with pytest.raises(InputError, match=r"^k must be"):
             integer(bad, "k", 1, 5)
+
+
+GMP_ECM_EXPRESSIONS = [
+    *[
+        "2^3^2",
+        "2^(1+2)^2",
+        "2*3^2",
+        "-2^2",
+        "100+-2^2",
+        "100*-3",
+        "100--3",
+        "2.3.5",
+        "100%7*3",
+        "3*100%7",
+        "(0-100)%7",
+    ],
+    *[
+        "2^[3]+{1]",
+        "0x1f+2",
+        "0X1F",
+        "010",
+        "'12'3",
+        '"12"3',
+        "3!^2",
+        "3!2^2",
+        "15!3",
+        "20!",
+        "12#^2",
+        "17#",
+        "17#5",
+        "17#4",
+        "17#17",
+    ],
+    *[
+        "PHI(12,10)",
+        "Phi(9,1)",
+        "gcd(12,18)",
+        "U(1,-1,200)",
+        "U(3,2,10)",
+        "U(2,1,10)",
+        "u(1,-1,0)",
+        "(2^835+1)/33",
+    ],
+    *["primU(1,-1,12)", "primU(1,-1,25)", "primU(1,-1,210)", "primU(3,2,21)", "primU(1,-1,1)"],
+    "1 2 3",
+    *(
+        f"Phi{half}({least * odd},{base})"
+        for base, least in [(2, 4), (3, 6), (5, 5), (6, 12), (7, 14), (8, 4), (10, 20), (11, 22)]
+        for odd in (1, 3, 5, 7, 15)
+        for half in "LM"
+    ),
+]
+
+
+def test_the_gmp_ecm_dialect_agrees_with_gmp_ecm(gmp_ecm):
+    """It does not print values, so each line has one digit only if the two agree."""
+    values = [evaluate(text, dialect="gmp-ecm") for text in GMP_ECM_EXPRESSIONS]
+    pairs = zip(GMP_ECM_EXPRESSIONS, values, strict=True)
+    script = "".join(f"(({text})-({value}))^2*100+7\n" for text, value in pairs)
+    done = subprocess.run([gmp_ecm, "-pm1", "1", "1"], input=script, text=True, capture_output=True)
+    lines = [line for line in done.stdout.splitlines() if line.startswith("Input number")]
+    assert [line for line in lines if not line.endswith("(1 digits)")] == []
+    assert len(lines) == len(values), done.stderr
+
+
+def test_the_gmp_ecm_dialect_keeps_none_of_its_misreadings():
+    read = [evaluate(text, dialect="gmp-ecm") for text in ("2^3!", "5!!", "12 // 3")]
+    assert read == [64, 15, 12]
+    for text in ("(3+4", "2^-1", "1e3", "2**3", "5%0", "5!0", "PhiL(10,2)", "U(1,-1,9^9)"):
+        with pytest.raises(InputError):
+            evaluate(text, dialect="gmp-ecm")
+    with pytest.raises(InputError, match="nested"):
+        evaluate("gcd(1," * 5000, dialect="gmp-ecm")
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["Phi", "PhiL", "PhiM", "gcd", "U", "primU"]),
+    st.lists(st.integers(-3, 12).map(str), min_size=2, max_size=3),
+    st.sampled_from(["", "#3", "%5"]),
+)
+def test_any_gmp_ecm_function_gives_a_value_or_an_input_error(function, arguments, tail):
+    try:
+        value = evaluate(f"{function}({','.join(arguments)}){tail}", dialect="gmp-ecm")
+        assert isinstance(value, gmpy2.mpz)
+    except InputError as error:
+        assert str(error).isprintable()
+
+
+def test_an_evaluated_expression_keeps_its_text_value_and_powers():
+    number = evaluated("(2^10+1)*Phi(3,7)", "n", 1)
+    assert (number, number.powers) == ("(2^10+1)*Phi(3,7)", ((2, 10), (7, 3)))
+    assert integer(number, "n", 1) is number.value == 1025 * 57
+    assert evaluated(10**5000, "n", 1) == "1" + "0" * 5000

@@ -2,29 +2,41 @@
 
 import math
 import operator
+from collections.abc import Callable
 from itertools import combinations
 from typing import SupportsIndex
 
 import gmpy2
 from gmpy2 import mpz
 
-from warpmath.arith.grammar import Step, parse
-from warpmath.arith.small_factors import trial_divide
+from warpmath.arith import algebraic
+from warpmath.arith.grammar import Dialect, Step, parse
 from warpmath.errors import InputError, excerpt
 
 MAX_BITS = 1 << 22  # Of any one value: 1.26 million digits.
 _MAX_TOTAL_BITS = 8 * MAX_BITS  # Of all of them, which keeps an evaluation under a second.
 _MAX_LENGTH = 2 * MAX_BITS
+_MAX_PLAIN_DIGITS = int(MAX_BITS / math.log2(10))
+_MOST_POWERS = 16
 
 Integer = SupportsIndex | str
 """An integer, or an expression for one."""
 
 
+class Evaluated(str):
+    """An expression that carries its value, so that passing it on costs no second evaluation."""
+
+    __slots__ = ("powers", "value")
+    value: mpz
+    powers: tuple[algebraic.Power, ...]
+    """The longest powers in it, with Phi(k, b) as b^k: hints at its algebraic factors."""
+
+
 def integer(value: Integer, name: str, least: int, most: int | None = None) -> mpz:
     """The value of a user's argument, which must lie between `least` and `most`."""
     if isinstance(value, str):
-        number = evaluate(value, name)
-    elif isinstance(value, SupportsIndex) and not isinstance(value, bool):
+        number = value.value if isinstance(value, Evaluated) else evaluate(value, name)
+    elif hasattr(value, "__index__") and not isinstance(value, bool):
         number = mpz(operator.index(value))
     else:
         raise InputError(f"{name} must be an integer or an expression, not {type(value).__name__}")
@@ -36,18 +48,43 @@ def integer(value: Integer, name: str, least: int, most: int | None = None) -> m
     return number
 
 
-def evaluate(text: str, name: str = "the number") -> mpz:
+def evaluated(value: Integer, name: str, least: int) -> Evaluated:
+    """`integer`, kept together with its text: as typed, or else in decimal."""
+    if isinstance(value, Evaluated):
+        result = value
+    elif isinstance(value, str):
+        result = Evaluated(value)
+        result.value, result.powers = _evaluate(value, name, "warpmath")
+    else:
+        number = integer(value, name, least)
+        result = Evaluated(number)
+        result.value, result.powers = number, ()
+    integer(result, name, least)
+    return result
+
+
+def evaluate(text: str, name: str = "the number", dialect: Dialect = "warpmath") -> mpz:
+    return _evaluate(text, name, dialect)[0]
+
+
+def _evaluate(text: str, name: str, dialect: Dialect) -> tuple[mpz, tuple[algebraic.Power, ...]]:
+    if len(text) <= _MAX_PLAIN_DIGITS and text.isascii() and text.encode().isdigit():
+        return mpz(text, 10), ()
     try:
         if len(text) > _MAX_LENGTH:
             raise InputError("it is too long")
-        return _Evaluation().run(parse(text))
+        evaluation = _Evaluation()
+        value = evaluation.run(parse(text, dialect))
     except InputError as error:
         raise InputError(f"cannot use '{excerpt(text)}' as {name}: {error}") from None
+    powers = sorted(evaluation.powers, key=lambda power: -power[0].bit_length() * power[1])
+    return value, tuple(powers[:_MOST_POWERS])
 
 
 class _Evaluation:
     def __init__(self) -> None:
         self._total_bits = 0.0
+        self.powers: dict[algebraic.Power, None] = {}
 
     def run(self, steps: list[Step]) -> mpz:
         stack: list[mpz] = []
@@ -56,8 +93,11 @@ class _Evaluation:
                 stack.append(self._literal(text))
             elif operation == "factorial":
                 stack.append(self._factorial(stack.pop(), text))
-            elif operation == "#":
-                stack.append(self._primorial(stack.pop()))
+            elif operation == "primorial":
+                stack.append(self._primorial(stack.pop(), mpz(text[1:] or "0", 10)))
+            elif operation in ("u", "primu"):
+                n, q, p = stack.pop(), stack.pop(), stack.pop()
+                stack.append((self._lucas if operation == "u" else self._primitive)(p, q, n))
             elif operation == "negate":
                 stack.append(self._binary("-", mpz(0), stack.pop()))
             else:
@@ -76,16 +116,31 @@ class _Evaluation:
 
     def _binary(self, operation: str, a: mpz, b: mpz) -> mpz:
         if operation == "^":
+            self._note_power(a, b)
             return self._power(a, b)
         if operation == "phi":
+            self._note_power(b, a)
             return self._cyclotomic(a, b)
+        if operation in ("phil", "phim"):
+            return self._aurifeuillean(a, b, larger=operation == "phim")
         if operation == "*":
             self._afford(a.bit_length() + b.bit_length())
             return a * b
         if operation == "/":
             return self._quotient(a, b)
         self._afford(max(a.bit_length(), b.bit_length()))
+        if operation == "gcd":
+            self._afford(min(a.bit_length(), b.bit_length()))
+            return gmpy2.gcd(a, b)
+        if operation == "%":
+            if b == 0:
+                raise InputError("it divides by zero")
+            return gmpy2.t_mod(a, b)
         return a + b if operation == "+" else a - b
+
+    def _note_power(self, base: mpz, exponent: mpz) -> None:
+        if abs(base) > 1 and 1 < exponent <= MAX_BITS:
+            self.powers[abs(base), int(exponent)] = None
 
     def _literal(self, text: str) -> mpz:
         text = text.replace("_", "")
@@ -132,25 +187,58 @@ class _Evaluation:
             raise InputError("n!k needs n below 2^62")
         return gmpy2.multi_fac(int(n), int(step))
 
-    def _primorial(self, n: mpz) -> mpz:
+    def _primorial(self, n: mpz, least: mpz) -> mpz:
         if n < 0:
             raise InputError("n# needs n >= 0")
         self._afford(n, math.log2(math.e))
-        return gmpy2.primorial(int(n))
+        return gmpy2.primorial(int(n)) // gmpy2.primorial(int(min(n, max(least - 1, 0))))
 
     def _cyclotomic(self, n: mpz, x: mpz) -> mpz:
         """Phi(n, x), the product of (x^(n/d) - 1)^mu(d) over the divisors d of n."""
         if n < 1:
             raise InputError("Phi(n, x) needs n >= 1")
+        # At x = 1 or -1 a factor may vanish. Its derivative then gives the limit.
+        value = self._moebius(n, lambda exponent: self._power(x, exponent) - 1 or x * exponent)
+        return mpz(0) if (n, x) in ((1, 1), (2, -1)) else value
+
+    def _moebius(self, n: mpz, term: Callable[[mpz], mpz]) -> mpz:
+        """The product of term(n / d)^mu(d) over the divisors d of n."""
         self._afford(n)  # So that trial division factors n.
-        small, rest = trial_divide(n)
-        primes = [*small, *([rest] if rest > 1 else [])]
+        primes = algebraic.prime_divisors(int(n))
         products = [mpz(1), mpz(1)]
         for size in range(len(primes) + 1):
             for chosen in combinations(primes, size):
-                exponent = n // math.prod(chosen)
-                # At x = 1 or -1 a factor may vanish. Its derivative then gives the limit.
-                factor = self._power(x, exponent) - 1 or x * exponent
+                factor = term(n // math.prod(chosen))
                 products[size % 2] = self._binary("*", products[size % 2], factor)
-        is_root = (n, x) in ((1, 1), (2, -1))
-        return mpz(0) if is_root else products[0] // products[1]
+        if products[1] == 0:
+            raise InputError("it divides by zero")
+        return products[0] // products[1]
+
+    def _aurifeuillean(self, n: mpz, x: mpz, larger: bool) -> mpz:
+        """The share of Phi(n, x) in L or in M, as the Cunningham tables name them."""
+        primitive = self._cyclotomic(n, x)
+        least = algebraic.aurifeuillean_order(x, int(n)) if x > 1 else None
+        if least is None:
+            raise InputError("Phi(n, x) has no Aurifeuillean factors for this n and x")
+        base = self._power(x, n // least)
+        whole = self._cyclotomic(mpz(least), base)
+        half = algebraic.aurifeuillean_factor(whole, base, least, least)
+        return gmpy2.gcd(primitive, sorted([half, whole // half])[larger])
+
+    def _lucas(self, p: mpz, q: mpz, n: mpz) -> mpz:
+        """U_n, where U_0 = 0, U_1 = 1 and U_(k+1) = P U_k - Q U_(k-1)."""
+        if n < 0:
+            raise InputError("U(P, Q, n) needs n >= 0")
+        largest_root = (abs(p) + gmpy2.isqrt(abs(p * p - 4 * q)) + 1) // 2 + 1
+        self._afford(n, math.log2(int(largest_root) + 1))
+        u, following = mpz(0), mpz(1)
+        for bit in f"{n:b}":
+            u, following = u * (2 * following - p * u), following * following - q * u * u
+            if bit == "1":
+                u, following = following, p * following - q * u
+        return u
+
+    def _primitive(self, p: mpz, q: mpz, n: mpz) -> mpz:
+        if n < 1:
+            raise InputError("primU(P, Q, n) needs n >= 1")
+        return self._moebius(n, lambda index: self._lucas(p, q, index))

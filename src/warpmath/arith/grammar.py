@@ -5,34 +5,53 @@ term    = signed {("*" | "/") signed}
 signed  = ("+" | "-") signed | postfix [("^" | "**") signed]
 postfix = atom {"!" {"!"} | "!" digits | "#"}
 atom    = literal | "(" sum ")" | "Phi(" sum "," sum ")"
+
+GMP-ECM's dialect drops blanks, quotes and a // comment, and takes ( [ { alike. Its powers bind to
+the left, and a minus sign belongs to the atom, so 2^3^2 is 64 and -2^2 is 4.
+
+term    = power {("*" | "." | "/" | "%") power}
+power   = postfix {"^" postfix}
+postfix = atom {"!" {"!"} | "!" digits | "#" [digits]}
+atom    = "-" atom | digits | hex | "(" sum ")" | function "(" sum {"," sum} ")"
 """
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import ClassVar, Literal, NamedTuple
 
 from warpmath.errors import InputError, excerpt
 
 MAX_DEPTH = 100
 MAX_TOKENS = 50_000
 
+Dialect = Literal["warpmath", "gmp-ecm"]
+
 _DIGITS = r"[0-9]+(?:_[0-9]+)*+"
 _TOKEN = re.compile(
     rf"""\s*+(?:
         (?P<literal> 0x[0-9a-f]+(?:_[0-9a-f]+)*+ | {_DIGITS}(?:\.[0-9]+)?(?:e[-+]?[0-9]+)? )
       | (?P<factorial> ![0-9]+ | !+ )
+      | (?P<primorial> \# )
       | (?P<other> \*\* | [a-z]+ | \S )
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
 _LOOKALIKES = str.maketrans({"\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*"})
+_GMP_ECM_TOKEN = re.compile(
+    r"""(?P<literal> 0x[0-9a-f]+ | [0-9]+ )
+      | (?P<factorial> ![0-9]+ | !+ )
+      | (?P<primorial> \#[0-9]* )
+      | (?P<other> [a-z]+ | \S )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_GMP_ECM_SPELLINGS = str.maketrans("[{]}.", "(())*", "\"'")
 
 
 class Step(NamedTuple):
     operation: str
-    """literal, factorial, negate, #, phi, or one of + - * / ^"""
+    """literal, factorial, primorial, negate, a function's name, or one of + - * / % ^"""
     text: str = ""
-    """How a literal or a factorial was written."""
+    """How a literal, a factorial or a primorial was written."""
 
 
 class _Token(NamedTuple):
@@ -41,19 +60,21 @@ class _Token(NamedTuple):
     column: int
 
 
-def parse(text: str) -> list[Step]:
-    parser = _Parser(text)
+def parse(text: str, dialect: Dialect = "warpmath") -> list[Step]:
+    parser = _Parser(text) if dialect == "warpmath" else _GmpEcmParser(text)
     parser.sum()
     parser.expect("", "an operator")
     return parser.steps
 
 
 class _Parser:
+    _ARGUMENT_COUNTS: ClassVar = {"phi": 2}
+
     def __init__(self, text: str) -> None:
         self.steps: list[Step] = []
         self._depth = 0
         self._tokens: list[_Token] = []
-        for match in _TOKEN.finditer(text.translate(_LOOKALIKES).rstrip()):
+        for match in self._scan(text):
             kind = match.lastgroup or ""
             self._tokens.append(_Token(kind, match[kind].lower(), match.start(kind) + 1))
             if len(self._tokens) > MAX_TOKENS:
@@ -68,6 +89,14 @@ class _Parser:
         if self._take(text) is None:
             raise self._unexpected(description or f"'{text}'")
 
+    def _scan(self, text: str) -> Iterator[re.Match[str]]:
+        return _TOKEN.finditer(text.translate(_LOOKALIKES).rstrip())
+
+    def _descend(self) -> None:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise InputError(f"it is nested more than {MAX_DEPTH} deep")
+
     def _term(self) -> None:
         self._chain(self._signed, "*", "/")
 
@@ -78,9 +107,7 @@ class _Parser:
             self.steps.append(Step(operator))
 
     def _signed(self) -> None:
-        self._depth += 1  # Every recursion passes through here.
-        if self._depth > MAX_DEPTH:
-            raise InputError(f"it is nested more than {MAX_DEPTH} deep")
+        self._descend()  # Every recursion passes through here.
         if sign := self._take("+", "-"):
             self._signed()
             if sign == "-":
@@ -94,9 +121,9 @@ class _Parser:
 
     def _postfix(self) -> None:
         self._atom()
-        while self._tokens[-1].kind == "factorial" or self._tokens[-1].text == "#":
+        while self._tokens[-1].kind in ("factorial", "primorial"):
             token = self._tokens.pop()
-            self.steps.append(Step("#") if token.text == "#" else Step("factorial", token.text))
+            self.steps.append(Step(token.kind, token.text))
 
     def _atom(self) -> None:
         if self._tokens[-1].kind == "literal":
@@ -104,13 +131,12 @@ class _Parser:
         elif self._take("("):
             self.sum()
             self.expect(")")
-        elif self._take("phi"):
-            self.expect("(")
-            self.sum()
-            self.expect(",")
-            self.sum()
+        elif function := self._take(*self._ARGUMENT_COUNTS):
+            for index in range(self._ARGUMENT_COUNTS[function]):
+                self.expect("," if index else "(")
+                self.sum()
             self.expect(")")
-            self.steps.append(Step("phi"))
+            self.steps.append(Step(function))
         else:
             raise self._unexpected("a number")
 
@@ -123,3 +149,28 @@ class _Parser:
             return InputError(f"expected {wanted} at the end")
         found = excerpt(token.text, 20)
         return InputError(f"expected {wanted} at column {token.column}, not '{found}'")
+
+
+class _GmpEcmParser(_Parser):
+    """Columns count what is left when blanks and quotes are gone."""
+
+    _ARGUMENT_COUNTS: ClassVar = {"phi": 2, "phil": 2, "phim": 2, "gcd": 2, "u": 3, "primu": 3}
+
+    def _scan(self, text: str) -> Iterator[re.Match[str]]:
+        bare = "".join(text.partition("//")[0].split())
+        return _GMP_ECM_TOKEN.finditer(bare.translate(_GMP_ECM_SPELLINGS))
+
+    def _term(self) -> None:
+        self._chain(self._power, "*", "/", "%")
+
+    def _power(self) -> None:
+        self._chain(self._postfix, "^")
+
+    def _atom(self) -> None:
+        self._descend()  # Every recursion passes through here.
+        if self._take("-"):
+            self._atom()
+            self.steps.append(Step("negate"))
+        else:
+            super()._atom()
+        self._depth -= 1

@@ -1,0 +1,168 @@
+"""The algebraic factors of b^k + 1 and b^k - 1: cyclotomic and Aurifeuillean.
+
+Each prime of b^k - 1 has an order d of b that divides k, and the primes of one order make up
+Phi_d(b). For some d, b has a second square root modulo Phi_d(b) besides the obvious one, which
+cuts that in two. Every part is taken by a gcd, so a wrong guess at b and k finds nothing and
+does no harm.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import gmpy2
+from gmpy2 import mpz
+
+from warpmath.arith.small_factors import perfect_power, trial_divide
+
+CUNNINGHAM_BASE = 12  # The largest base of the Cunningham tables.
+_REACH = 6  # A divisor is recognised if b^k is at most this many times as long. Each costs a step.
+_WIDE_SCAN_BITS = 4096  # Above this a product is too slow to try hundreds of bases.
+_QUICK_BITS = 10_000  # Up to this all is done in milliseconds, so it need not be stopped.
+_MOST_GAUSS_TERMS = 1 << 15
+
+Power = tuple[mpz, int]
+"""(b, k)"""
+
+
+class Part(NamedTuple):
+    """A divisor of a number, modulo each of whose primes `base` has this order."""
+
+    value: mpz
+    base: mpz
+    order: int
+    is_half: bool = False
+    """It lies within one of the two Aurifeuillean factors."""
+
+
+def parts(
+    n: mpz,
+    hints: Iterable[Power] = (),
+    largest_base: int = CUNNINGHAM_BASE,
+    should_stop: Callable[[], object] = lambda: False,
+) -> list[Part]:
+    """Coprime divisors of an odd n that the form b^k +- 1 explains; none for an ordinary number.
+
+    Each hint is tried with both signs. What the hints leave is tested for dividing b^k +- 1 as a
+    whole, for each base up to `largest_base`.
+    """
+
+    def stopped() -> bool:
+        return n.bit_length() > _QUICK_BITS and bool(should_stop())
+
+    found: list[Part] = []
+    rest = n
+    for base, exponent in hints:
+        if base > 1 and exponent > 0 and rest > 1 and not stopped():
+            root, power = perfect_power(base)
+            rest = _take_parts(rest, root, 2 * power * exponent, found, stopped)
+    if rest.bit_length() > _WIDE_SCAN_BITS:
+        largest_base = min(largest_base, CUNNINGHAM_BASE)
+    for small, bits in _bases(largest_base) if rest > largest_base**2 else ():
+        if stopped():
+            break
+        if period := _period(rest, small, bits):
+            _take_parts(rest, small, period, found, stopped)
+            break
+    return found
+
+
+def neighbours(n: mpz) -> Iterator[Power]:
+    """n - 1 and n + 1, if they are perfect powers: hints that serve for any base."""
+    for value in (n - 1, n + 1):
+        if value > 3 and gmpy2.is_power(value):
+            yield perfect_power(value)
+
+
+def aurifeuillean_order(base: mpz, order: int) -> int | None:
+    """The least order at which Phi(base) splits, if it splits at `order` too.
+
+    With base = s t^2 and s squarefree, those are the odd multiples of s if s = 1 (mod 4), and
+    otherwise of 2s.
+    """
+    s = math.prod(p for p in prime_divisors(order) if gmpy2.remove(base, p)[1] % 2)
+    least = s if s % 4 == 1 else 2 * s
+    splits = s > 1 and order % (2 * least) == least and gmpy2.is_square(base // s)
+    return least if splits and s <= _MOST_GAUSS_TERMS else None
+
+
+def aurifeuillean_factor(n: mpz, base: mpz, order: int, least: int) -> mpz:
+    """The share of n in one Aurifeuillean factor, for n dividing Phi_order(base).
+
+    Modulo n the base is a root of unity z, so a Gauss sum in z gives the square root of s, and
+    u = t sqrt(s) / sqrt(z) has u^2 = 1. One factor has u = 1, and the other u = -1. With
+    h = order / least and Jacobi symbols,
+
+        s = 1 (mod 4):   u = t z^((order - 1) / 2) (the sum of (j / s) z^(h j) for j < s)
+        otherwise:       u = t z^((h - 1) / 2) (the sum of (s / (2j + 1)) z^(h j) for j < s)
+    """
+    is_odd, h = least % 2, order // least
+    s = least if is_odd else least // 2
+    step, total = gmpy2.powmod(base, h, n), mpz(0)
+    for j in reversed(range(s)):
+        total = (total * step + (gmpy2.jacobi(j, s) if is_odd else gmpy2.jacobi(s, 2 * j + 1))) % n
+    shift = gmpy2.powmod(base, (order if is_odd else h) // 2, n)
+    return gmpy2.gcd(n, gmpy2.isqrt(base // s) * shift * total - 1)
+
+
+def prime_divisors(k: int) -> list[int]:
+    """For k below 10^10."""
+    small, rest = trial_divide(mpz(k))
+    return [*map(int, small), *([int(rest)] if rest > 1 else [])]
+
+
+def divisors(k: int) -> list[int]:
+    found = [1]
+    for p in prime_divisors(k):
+        found = [d * p**e for d in found for e in range(gmpy2.remove(k, p)[1] + 1)]
+    return sorted(found)
+
+
+@lru_cache(maxsize=4)
+def _bases(largest: int) -> list[tuple[mpz, float]]:
+    return [(mpz(b), math.log2(b)) for b in range(2, largest + 1) if not gmpy2.is_power(b)]
+
+
+def _period(n: mpz, base: mpz, base_bits: float) -> int | None:
+    """A k with base^k = 1 (mod n), if there is a small one.
+
+    Giant steps of m, with base^m just below n. The baby steps need no table: if base^k = +-1 and
+    jm - k is in [0, m], then +-base^(jm) mod n is a plain power of the base.
+    """
+    m = int((n.bit_length() - 1) / base_bits)
+    residue = stride = base**m
+    for j in range(2, _REACH + 1):
+        residue = residue * stride % n
+        if residue and not (stride % residue and stride % (n - residue)):
+            for factor, value in ((1, residue), (2, n - residue)):
+                rest, overshoot = gmpy2.remove(value, base)
+                if rest == 1:
+                    return factor * (j * m - int(overshoot))
+    return None
+
+
+def _take_parts(
+    n: mpz, base: mpz, period: int, found: list[Part], stopped: Callable[[], bool]
+) -> mpz:
+    """Add to `found` the parts of n that divide base^period - 1, and return what is left."""
+    left = gmpy2.gcd(n, gmpy2.powmod(base, period, n) - 1)
+    for order in divisors(period):
+        if left == 1 or stopped():
+            break
+        value = gmpy2.gcd(left, gmpy2.powmod(base, order, left) - 1)
+        if value == 1:
+            continue
+        left, n = _without(left, value), _without(n, value)
+        if least := aurifeuillean_order(base, order):
+            half = aurifeuillean_factor(value, base, order, least)
+            found += [Part(v, base, order, True) for v in (half, value // half) if v > 1]
+        else:
+            found.append(Part(value, base, order))
+    return n
+
+
+def _without(n: mpz, primes: mpz) -> mpz:
+    while (primes := gmpy2.gcd(n, primes)) > 1:
+        n //= primes
+    return n
