@@ -1,7 +1,6 @@
 """The options that commands share."""
 
 import argparse
-import sys
 
 from warpmath.errors import InputError
 
@@ -25,16 +24,28 @@ def add_search(parser: argparse.ArgumentParser) -> None:
 def add_numbers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "numbers",
-        nargs="+",
+        nargs="*",
         metavar="EXPR",
         help="a number, such as 91 or '(2^835+1)/33'; - reads one a line from standard input",
+    )
+    parser.add_argument(
+        "--file",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="read more numbers from a file, one a line",
     )
 
 
 def numbers(arguments: argparse.Namespace) -> list[str]:
+    """The EXPRs, then each file's lines. A line keeps its value, which `integer` hands back."""
+    if not arguments.numbers and not arguments.file:
+        raise InputError("no number was given: name an EXPR, or a list with --file FILE")
     typed: list[str] = []
     for word in arguments.numbers:
-        typed += _standard_input() if word == "-" else [word.strip()]
+        typed += _listed(word) if word == "-" else [word.strip()]
+    for path in arguments.file:
+        typed += _listed(path)
     return typed
 
 
@@ -46,20 +57,17 @@ def threads(arguments: argparse.Namespace) -> int | None:
     return None if text is None else int(integer(text, "threads", 1, MAX_THREADS))
 
 
-def _standard_input() -> list[str]:
-    """Its expressions. Blank lines and lines that start with # are passed over."""
-    from warpmath.arith.expression import integer
+def _listed(path: str) -> list[str]:
+    from warpmath import textfile
+    from warpmath.arith.expression import evaluated
 
-    data = sys.stdin.buffer.read()
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    expressions = []
-    for number, line in enumerate(data.decode(encoding, "replace").splitlines(), 1):
-        if (text := line.strip()) and not text.startswith("#"):
-            try:
-                integer(text, "the number", 1)
-            except InputError as error:
-                raise InputError(f"standard input, line {number}: {error}") from None
-            expressions.append(text)
+    file = textfile.read(path)
+    expressions: list[str] = []
+    for line, text in file.lines:
+        try:
+            expressions.append(evaluated(text, "the number", 1))
+        except InputError as error:
+            raise file.error(line, error) from None
     if not expressions:
-        raise InputError("standard input holds no number")
+        raise InputError(f"{file.name} holds no number")
     return expressions
