@@ -50,7 +50,8 @@ def perfect_power(n: mpz) -> tuple[mpz, int]:
     """(root, k) with root^k = n and k as large as can be, for n >= 2."""
     exponent, k = 1, 2
     while gmpy2.is_power(n):
-        while not (_may_be_power(n, k) and (root := gmpy2.iroot(n, k))[1]):
+        multiple = math.gcd(*trial_divide(n)[0].values())  # Of k, or 0 if n has no small prime.
+        while multiple % k or not (_may_be_power(n, k) and (root := gmpy2.iroot(n, k))[1]):
             k = int(gmpy2.next_prime(k))
         n, exponent = root[0], exponent * k
     return n, exponent
@@ -86,6 +87,13 @@ def _walk(n: mpz, increment: int, steps: int, steps_a_gcd: int) -> mpz:
         if step & (step - 1) == 0:
             anchor = x
     return mpz(1)
+
+
+def without(n: mpz, divisor: mpz) -> mpz:
+    """The largest divisor of n that is coprime to `divisor`."""
+    while (divisor := gmpy2.gcd(n, divisor)) > 1:
+        n = gmpy2.remove(n, divisor)[0]
+    return n
 
 
 def coprime_parts(n: mpz, divisor: mpz) -> dict[mpz, int]:

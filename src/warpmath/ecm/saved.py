@@ -6,6 +6,7 @@ leaves out the last semicolon, and writes its log to the same file.
 
 import os
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import gmpy2
@@ -13,6 +14,7 @@ from gmpy2 import mpz
 
 from warpmath import textfile
 from warpmath.arith.expression import evaluate, integer
+from warpmath.arith.small_factors import without
 from warpmath.ecm import parameters
 from warpmath.ecm.curves import Curve, Sigma
 from warpmath.errors import InputError, excerpt
@@ -21,6 +23,9 @@ _CHECKSUM_MODULUS = 4294967291
 _TAGS = {"METHOD", "PARAM", "SIGMA", "A", "B1", "N", "X", "QX", "Z", "CHECKSUM"}
 _TAGS |= {"PROGRAM", "ETYPE", "Y", "X0", "Y0", "WHO", "COMMENT", "TIME"}  # These change nothing.
 _FIRST_TAG = re.compile(rf"(?:{'|'.join(sorted(_TAGS))})\s*=")
+# Sigmas that are valid for every param skip the slower, general reader.
+_PARAMS = ("0", "1", "2", "3")
+_SAFE_SIGMA, _SAFE_SIGMAS = re.compile("[0-9]{1,10}"), range(6, 1 << 32)
 
 
 class SavedCurve(NamedTuple):
@@ -69,7 +74,8 @@ def _fields(text: str, is_open: bool) -> dict[str, str]:
         elif tag and "COMMENT" not in fields:  # A comment may hold semicolons.
             raise InputError(f"it is cut short or damaged at '{excerpt(tag, 20)}'")
     if not text.endswith(";") and (is_open or not ("QX" in fields or "CHECKSUM" in fields)):
-        raise InputError("it is cut short: its last field has no semicolon")
+        lacking = "line break" if "QX" in fields else "semicolon"
+        raise InputError(f"it is cut short, or lacks the {lacking} at its end")
     return fields
 
 
@@ -85,21 +91,33 @@ def _curve(line: int, fields: dict[str, str], moduli: dict[str, mpz]) -> SavedCu
     text = fields["N"]
     if (n := moduli.get(text)) is None:
         n = moduli[text] = _modulus(text)
-    sigma = parameters.read_sigma(f"{fields.get('PARAM', '0')}:{fields['SIGMA']}")
-    parameters.curve_limit(sigma, 1)
-    b1 = int(integer(fields["B1"], "B1", 1, parameters.MAX_B2)) if "B1" in fields else None
-    x = _coordinate(fields, residue)
-    z = _coordinate(fields, "Z") if "Z" in fields else None
+    sigma = _sigma(fields.get("PARAM", "0"), fields["SIGMA"])
+    b1 = _bound(fields["B1"]) if "B1" in fields else None
+    x = _number(fields, residue)
+    z = _number(fields, "Z") if "Z" in fields else None
     names = [sigma.value]
     if "A" in fields:
         a = _coefficient(fields, n, sigma)
         names += [a, a * sigma.value]
     if "CHECKSUM" in fields:
         rest = (b1 or 1) * (sigma.param + 1) * n * x * (1 if z is None else z) % _CHECKSUM_MODULUS
-        checksum = integer(fields["CHECKSUM"], "CHECKSUM", 0)
+        checksum = _number(fields, "CHECKSUM")
         if checksum not in [rest * name % _CHECKSUM_MODULUS for name in names]:
             raise InputError("its checksum is wrong")
     return SavedCurve(line, text, n, sigma, b1, x % n if z is None else _affine(x, z, n))
+
+
+def _sigma(param: str, value: str) -> Sigma:
+    if param in _PARAMS and _SAFE_SIGMA.fullmatch(value) and int(value) in _SAFE_SIGMAS:
+        return Sigma(int(param), int(value))
+    sigma = parameters.read_sigma(f"{param}:{value}")
+    parameters.curve_limit(sigma, 1)
+    return sigma
+
+
+@lru_cache(maxsize=16)
+def _bound(text: str) -> int:
+    return int(integer(text, "B1", 1, parameters.MAX_B2))
 
 
 def _modulus(text: str) -> mpz:
@@ -109,7 +127,7 @@ def _modulus(text: str) -> mpz:
     return n
 
 
-def _coordinate(fields: dict[str, str], tag: str) -> mpz:
+def _number(fields: dict[str, str], tag: str) -> mpz:
     text = fields[tag]
     try:
         return mpz(text[2:], 16) if text[:2] in ("0x", "0X") and text[2:] else mpz(text, 10)
@@ -118,7 +136,7 @@ def _coordinate(fields: dict[str, str], tag: str) -> mpz:
 
 
 def _coefficient(fields: dict[str, str], n: mpz, sigma: Sigma) -> mpz:
-    a = _coordinate(fields, "A")
+    a = _number(fields, "A")
     try:
         if (4 * Curve.build(n, sigma).a24 - 2 - a) % n == 0:
             return a
@@ -129,8 +147,6 @@ def _coefficient(fields: dict[str, str], n: mpz, sigma: Sigma) -> mpz:
 
 def _affine(x: mpz, z: mpz, n: mpz) -> mpz:
     """X / Z. Modulo a prime of Z there is no such thing, and (0, 0) stands in: a find as well."""
-    unfound = n
-    while (common := gmpy2.gcd(unfound, z)) > 1:
-        unfound //= common
+    unfound = without(n, z)
     found = n // unfound
     return x * gmpy2.invert(z * found, unfound) % unfound * found if unfound > 1 else mpz(0)
