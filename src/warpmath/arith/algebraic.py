@@ -14,12 +14,12 @@ from typing import NamedTuple
 import gmpy2
 from gmpy2 import mpz
 
-from warpmath.arith.small_factors import perfect_power, trial_divide
+from warpmath.arith.small_factors import perfect_power, trial_divide, without
 
 CUNNINGHAM_BASE = 12  # The largest base of the Cunningham tables.
 _REACH = 6  # A divisor is recognised if b^k is at most this many times as long. Each costs a step.
 _WIDE_SCAN_BITS = 4096  # Above this a product is too slow to try hundreds of bases.
-_QUICK_BITS = 10_000  # Up to this all is done in milliseconds, so it need not be stopped.
+QUICK_BITS = 10_000  # Up to this all is done in milliseconds, so it need not be stopped.
 _MOST_GAUSS_TERMS = 1 << 15
 
 Power = tuple[mpz, int]
@@ -49,7 +49,7 @@ def parts(
     """
 
     def stopped() -> bool:
-        return n.bit_length() > _QUICK_BITS and bool(should_stop())
+        return n.bit_length() > QUICK_BITS and bool(should_stop())
 
     found: list[Part] = []
     rest = n
@@ -146,14 +146,14 @@ def _take_parts(
     n: mpz, base: mpz, period: int, found: list[Part], stopped: Callable[[], bool]
 ) -> mpz:
     """Add to `found` the parts of n that divide base^period - 1, and return what is left."""
-    left = gmpy2.gcd(n, gmpy2.powmod(base, period, n) - 1)
+    left = _share(n, base, period)
     for order in divisors(period):
         if left == 1 or stopped():
             break
-        value = gmpy2.gcd(left, gmpy2.powmod(base, order, left) - 1)
+        value = _share(left, base, order)
         if value == 1:
             continue
-        left, n = _without(left, value), _without(n, value)
+        left, n = without(left, value), without(n, value)
         if least := aurifeuillean_order(base, order):
             half = aurifeuillean_factor(value, base, order, least)
             found += [Part(v, base, order, True) for v in (half, value // half) if v > 1]
@@ -162,7 +162,7 @@ def _take_parts(
     return n
 
 
-def _without(n: mpz, primes: mpz) -> mpz:
-    while (primes := gmpy2.gcd(n, primes)) > 1:
-        n //= primes
-    return n
+def _share(n: mpz, base: mpz, k: int) -> mpz:
+    """gcd(n, base^k - 1). A power not much longer than n is quicker without reductions."""
+    is_short = k * base.bit_length() <= 2 * _REACH * n.bit_length()
+    return gmpy2.gcd(n, (base**k if is_short else gmpy2.powmod(base, k, n)) - 1)
