@@ -1,14 +1,16 @@
 import dataclasses
+import json
 import math
 import random
 import threading
 from collections import Counter
 
+import gmpy2
 import pytest
 
 import warpmath as wm
 
-from support import HARD, P, padded, prime_factors, random_prime
+from support import HARD, P, padded, prime_factors, random_prime, warpmath
 
 F8_SMALL = 1238926361552897
 
@@ -108,6 +110,79 @@ def test_a_journal_continues_with_more_digits(device, tmp_path):
     assert further.digits > first.digits and Counter(after) > Counter(before)
 
 
+def test_algebraic_factors_come_first_however_the_number_is_typed():
+    low, high = 2**113 - 2**57 + 1, 2**113 + 2**57 + 1
+    for n in ("2^226+1", str(low * high), f"({low * high}/5)^3*7"):
+        result = wm.factor(n, time_limit=0)
+        assert powers(result) and result.factors[-1].value > 2**64
+        assert all(
+            low % f.value == 0 or high % f.value == 0 or f.value == 7 for f in result.factors
+        )
+
+
+def test_a_repeated_algebraic_factor_keeps_its_exponent():
+    m89, m107 = 2**89 - 1, 2**107 - 1
+    result = wm.factor(f"(2^89-1)^3*(2^107-1)^2*{P}", time_limit=0)
+    assert powers(result) == [(m89, 3), (m107, 2), (P, 1)]
+
+
+def test_done_digits_are_assumed_and_not_run(tmp_path):
+    options = {"journal": tmp_path / "journal", "device": "cpu"}
+    skipped = wm.factor(HARD, digits=20, done_digits=22, **options)
+    assert (skipped.digits, skipped.done_digits, skipped.stopped) == (22, 22, "limit")
+    assert (skipped.work, skipped.pm1, skipped.advice) == ((), None, ())
+    above = wm.factor(HARD, digits=21, done_digits=20, **options)
+    assert above.digits >= 21 and above.work[0].b1 >= 10_000
+    own = wm.factor(HARD, time_limit=0, **options)
+    assert own.work == above.work and own.done_digits is None and own.digits <= above.digits
+
+
+def semiprime(digits):
+    return int(gmpy2.next_prime(3 * 10 ** (digits - 41)) * gmpy2.next_prime(7 * 10**39 + 12345))
+
+
+@pytest.mark.parametrize(
+    ("n", "method", "difficulty", "ecm_digits"),
+    [
+        (HARD, "SIQS", 74, 23),
+        (semiprime(120), "GNFS", 120, 37),
+        ("2^1061-1", "SNFS", 320, 71),
+        ("Phi(3*181,2)", "SNFS", 109, 24),
+        ("Phi(5*79,10)", "SNFS", 316, 70),
+        ("2^1021+2^511+1", "SNFS", 308, 68),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_advice_comes_once_the_level_is_reached(n, method, difficulty, ecm_digits):
+    early, due = (wm.factor(n, digits=1, done_digits=ecm_digits + d) for d in (-1, 0))
+    assert early.advice == ()
+    (advice,) = due.advice
+    assert dataclasses.astuple(advice) == (due.factors[-1].value, method, difficulty, ecm_digits)
+
+
+def test_advice_is_logged_once_while_the_search_goes_on(caplog):
+    cancel, later = threading.Event(), []
+
+    def watch(event):
+        if caplog.records:
+            later.append(event)
+            cancel.set()
+
+    result = wm.factor(HARD, done_digits=22, device="cpu", progress=watch, cancel=cancel)
+    assert caplog.messages == [str(result.advice[0])] and "SIQS" in caplog.text
+    assert later and result.stopped == "signal"
+
+
+def test_the_command_reports_what_was_assumed_and_advised():
+    arguments = ["factor", HARD, "--digits", 25, "--done-digits", 30]
+    (result,) = json.loads(warpmath(*arguments, "--json").stdout)["results"]
+    assert result["covered"] == {"digits": 30, "done_digits": 30, "work": [], "pm1": None}
+    advice = {"value": str(HARD), "method": "SIQS", "difficulty": 74, "ecm_digits": 23}
+    assert result["advice"] == [advice]
+    text = warpmath(*arguments).stdout
+    assert "30 digits (30 taken as done), 0 curves" in text and "better given to SIQS" in text
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -116,6 +191,8 @@ def test_a_journal_continues_with_more_digits(device, tmp_path):
         {"n": 6.0},
         {"n": "7/2"},
         {"digits": 0},
+        {"done_digits": -1},
+        {"done_digits": 101},
         {"device": "gpu"},
         {"device": "cuda:"},
         {"threads": 0},

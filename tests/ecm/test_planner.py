@@ -69,3 +69,9 @@ def test_the_level_needs_the_expected_number_of_curves():
 @pytest.mark.parametrize("b1", [1, 2, 100, 11_000, 10**6, 2**32 - 1])
 def test_the_default_b2(b1):
     assert 25 * b1 <= planner.default_b2(b1, 2) <= 200 * b1
+
+
+def test_done_digits_set_the_level_and_raise_the_bounds():
+    assert [Effort([], digits).level for digits in range(5, 101)] == [*range(5, 101)]
+    work, _ = climb(CPU, 30)
+    assert work[-1].b1 / 2 <= Effort([], 30).plan(75, [CPU]).b1 <= 4 * work[-1].b1

@@ -1,4 +1,4 @@
-"""Factor integers: trial division, then elliptic curves at rising bounds."""
+"""Factor integers: trial division, algebraic factors, then P-1 and elliptic curves."""
 
 from __future__ import annotations
 
@@ -22,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="D",
         help="give up once factors of D digits have had their expected number of curves",
     )
+    parser.add_argument(
+        "--done-digits",
+        metavar="D",
+        help="take the levels up to D digits as done by others, and start above them",
+    )
     options.add_search(parser)
 
 
@@ -29,9 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
     from warpmath.ecm.factoring import factor_each
 
     numbers = options.numbers(arguments)
+    levels = {"digits": arguments.digits, "done_digits": arguments.done_digits}
     return searching.run(
         arguments,
-        lambda settings: factor_each(numbers, digits=arguments.digits, **settings),
+        lambda settings: factor_each(numbers, **levels, **settings),
         _as_text,
         _as_json,
     )
@@ -48,7 +54,11 @@ def _as_text(result: Factorization) -> str:
         lines.append(f"  {value}: {part.status}, {len(value)} digit{'s' * (len(value) > 1)}")
     if not result.complete:
         curves = sum(work.curves for work in result.work)
-        lines.append(f"  not fully factored: searched to {result.digits} digits, {curves:,} curves")
+        assumed = f" ({result.done_digits} taken as done)" if result.done_digits else ""
+        pm1 = f", P-1 with B1={result.pm1.b1}, B2={result.pm1.b2}" if result.pm1 else ""
+        searched = f"searched to {result.digits} digits{assumed}, {curves:,} curves{pm1}"
+        lines.append(f"  not fully factored: {searched}")
+    lines += [f"  {advice}" for advice in result.advice]
     return "\n".join(lines)
 
 
@@ -57,5 +67,11 @@ def _as_json(result: Factorization) -> dict[str, Any]:
         "input": result.input,
         "n": decimal(result.n),
         "factors": [asdict(part) | {"value": decimal(part.value)} for part in result.factors],
-        "covered": {"digits": result.digits, "work": [asdict(work) for work in result.work]},
+        "advice": [asdict(advice) | {"value": decimal(advice.value)} for advice in result.advice],
+        "covered": {
+            "digits": result.digits,
+            "done_digits": result.done_digits,
+            "work": [asdict(work) for work in result.work],
+            "pm1": result.pm1 and asdict(result.pm1),
+        },
     }

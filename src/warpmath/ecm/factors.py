@@ -1,18 +1,35 @@
 """A number as a product of coprime parts, refined as divisors come in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import gmpy2
 from gmpy2 import mpz
 
-from warpmath.arith import primality, small_factors
+from warpmath.arith import algebraic, primality, small_factors
 
-# Pollard's rho runs for a few milliseconds, which finds most factors of up to eight digits. A
-# number of one machine word gets enough steps to finish, so that it needs no kernel.
-_RHO_STEPS = 1 << 14
-_RHO_WORD_STEPS = 1 << 19
+_WORD_BITS = 64
 _RHO_MOST_BITS = 2048
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What the host spends on a number before its first curve. The defaults suit a lone number."""
+
+    rho_steps: int = 1 << 14
+    """A few milliseconds, which finds most factors of up to eight digits."""
+    rho_word_steps: int = 1 << 19
+    """For a number of one machine word: enough to finish, so that it needs no kernel."""
+    pm1_b1: int = 100_000
+    """Of P-1's first round at 500 bits, which then takes 0.05 s. 0 leaves that round out."""
+    largest_base: int = 1000
+    """Divisors of b^k +- 1 are recognised for b up to this, at a few microseconds a base."""
+
+
+@dataclass(frozen=True, order=True)
+class Bounds:
+    b1: int
+    b2: int
 
 
 @dataclass(frozen=True)
@@ -24,15 +41,24 @@ class Factor:
 
 class Factors:
     def __init__(
-        self, n: mpz, should_stop: Callable[[], object], on_factor: Callable[[Factor, str], None]
+        self,
+        n: mpz,
+        should_stop: Callable[[], object],
+        on_factor: Callable[[Factor, str], None],
+        budget: Budget,
+        hints: Iterable[algebraic.Power] = (),
     ) -> None:
-        """Does all that needs no curve. `on_factor` hears of each new part, and how it came."""
+        """Does all that needs no search. `on_factor` hears of each new part, and how it came."""
+        self._budget = budget
+        self._algebraic: list[algebraic.Part] = []
         self._should_stop, self._on_factor, self._n = should_stop, on_factor, n
         self._parts: dict[mpz, Factor] = {}
         small, rest = small_factors.trial_divide(n)
         for prime, exponent in small.items():
             self._record(prime, exponent, "prime", "by trial division")
-        if rest > 1:
+        if rest.bit_length() > _WORD_BITS:
+            self._add_algebraic(rest, [*algebraic.neighbours(n), *hints])
+        elif rest > 1:
             self._add(rest, 1, "as a cofactor")
 
     def all(self) -> tuple[Factor, ...]:
@@ -41,6 +67,9 @@ class Factors:
     def composites(self) -> list[mpz]:
         return sorted(value for value, part in self._parts.items() if part.status == "composite")
 
+    def algebraic_part(self, value: mpz) -> algebraic.Part | None:
+        return next((part for part in self._algebraic if part.value % value == 0), None)
+
     def split(self, divisor: mpz, how: str) -> None:
         while value := next((c for c in self.composites() if 1 < gmpy2.gcd(c, divisor) < c), None):
             exponent = self._parts.pop(value).exponent
@@ -48,12 +77,32 @@ class Factors:
             for part in sorted(parts):
                 self._add(part, parts[part] * exponent, "as a cofactor" if divisor % part else how)
 
+    def _add_algebraic(self, value: mpz, hints: list[algebraic.Power]) -> None:
+        value, power = small_factors.perfect_power(value)
+        self._algebraic = algebraic.parts(
+            value, hints, self._budget.largest_base, self._should_stop
+        )
+        for part in sorted(self._algebraic):
+            how = "as an Aurifeuillean factor" if part.is_half else "as a cyclotomic factor"
+            rest = small_factors.without(value, part.value)
+            for piece, exponent in small_factors.coprime_parts(value // rest, part.value).items():
+                self._add(piece, exponent * power, how)
+            value = rest
+        if value > 1:
+            is_root = power > 1 and not self._algebraic
+            self._add(value, power, "as a root" if is_root else "as a cofactor")
+
     def _add(self, value: mpz, exponent: int, how: str) -> None:
         value, power = small_factors.perfect_power(value)
-        status = primality.classify(value, self._should_stop)
+        # A very long number can have hundreds of parts. Any other is finished even after a stop.
+        late = self._n.bit_length() > algebraic.QUICK_BITS and self._should_stop()
+        status: primality.Status = "unknown"
+        if not late or value.bit_length() <= _RHO_MOST_BITS:
+            status = primality.classify(value, self._should_stop)
         self._record(value, exponent * power, status, "as a root" if power > 1 else how)
-        if status == "composite" and value.bit_length() <= _RHO_MOST_BITS:
-            steps = _RHO_WORD_STEPS if value.bit_length() <= 64 else _RHO_STEPS
+        if status == "composite" and value.bit_length() <= _RHO_MOST_BITS and not late:
+            is_word = value.bit_length() <= _WORD_BITS
+            steps = self._budget.rho_word_steps if is_word else self._budget.rho_steps
             if divisor := small_factors.rho(value, steps):
                 self.split(divisor, "by Pollard's rho")
 

@@ -10,6 +10,7 @@ from gmpy2 import mpz
 
 from warpmath.devices.base import Device
 from warpmath.ecm import costs, placement
+from warpmath.ecm.advice import Advice, best_sieve
 from warpmath.ecm.batch import Kernels
 from warpmath.ecm.curves import Sigma
 from warpmath.ecm.factors import Factors
@@ -17,6 +18,7 @@ from warpmath.ecm.job import CurveJob
 from warpmath.ecm.parameters import DEFAULT_PARAM, MAX_DIGITS, RANDOM_SIGMAS, Work
 from warpmath.ecm.planner import Effort
 from warpmath.ecm.rates import Rates
+from warpmath.ecm.rounds import Rounds
 from warpmath.jobs import runner, spans
 from warpmath.jobs.events import Progress
 from warpmath.jobs.journal import History
@@ -30,24 +32,49 @@ _CURVES_GROWTH, _B1_GROWTH = 1.25, 1.36
 
 
 class Climb:
-    def __init__(self, n: mpz, factors: Factors, limit: int | None, search: Search) -> None:
+    def __init__(
+        self,
+        n: mpz,
+        factors: Factors,
+        limit: int | None,
+        done_digits: int,
+        pm1: Rounds,
+        search: Search,
+    ) -> None:
         self._factors, self._limit, self._search = factors, limit, search
+        self._done_digits, self._pm1 = done_digits, pm1
+        self._advised: set[Advice] = set()
         self.device_names: list[str] = []
-        jobs = [job for job in map(CurveJob.from_key, search.journal.jobs()) if n % job.n == 0]
+        keys = (key for key in search.journal.jobs() if "method" not in key)  # P-1's have one.
+        jobs = [job for job in map(CurveJob.from_key, keys) if n % job.n == 0]
         self._histories = {job: runner.verified_history(job, search) for job in jobs}
         self._rates: dict[tuple[str, mpz], Rates] = {}
         for job, history in self._histories.items():
             self._accept(job, history.finds)
 
     def run(self) -> None:
+        self._pm1.begin()
+        if self._limit and self._done_digits >= self._limit:
+            return
         for job, history in list(self._histories.items()):
             if history.unfinished and self._is_useful(job) and not self._search.stop_reason():
                 self._run(job, history.unfinished[-1].stop, self._devices(job.n))
         while not self._search.stop_reason():
+            self._pm1.begin()
+            for due in self.advice():
+                if due not in self._advised:
+                    self._advised.add(due)
+                    due.announce()
             levels = [(self._effort(n).level, n) for n in self._factors.composites()]
             if not levels or min(levels)[0] >= (self._limit or MAX_DIGITS + 1):
                 return
             self._run_next(min(levels)[1])
+
+    def advice(self) -> tuple[Advice, ...]:
+        """For each composite whose level has reached the point where a sieve is better."""
+        factors = self._factors
+        sieves = (best_sieve(n, factors.algebraic_part(n)) for n in factors.composites())
+        return tuple(s for s in sieves if self._effort(mpz(s.value)).level >= s.ecm_digits)
 
     def work(self) -> tuple[Work, ...]:
         curves: Counter[tuple[int, int]] = Counter()
@@ -67,6 +94,8 @@ class Climb:
             if (device.label, n) not in self._rates:
                 self._rates[device.label, n] = Rates.of(Kernels(device, n))
         rates = [self._rates[device.label, n] for device in devices]
+        if self._pm1.deepen(n, self._planned_seconds(n, rates)):
+            return
         # Without a journal, a batch that the time limit cuts off is lost.
         seconds = float("inf") if search.journal.path else search.seconds_left()
         plan = self._effort(n).plan(self._most_digits(n), rates, seconds)
@@ -75,6 +104,15 @@ class Climb:
         done = spans.size(*self._histories[job].covered) if job in self._histories else 0
         sizes = {device.label: size for device, size in zip(devices, plan.sizes, strict=True)}
         self._run(replace(job, sizes=sizes), done + plan.curves, devices)
+
+    def _planned_seconds(self, n: mpz, rates: Sequence[Rates]) -> float:
+        """How long the curves that n has had take on these devices together."""
+        seconds = 0.0
+        for job, history in self._histories.items():
+            if job.n % n == 0 and (curves := spans.size(*history.covered)):
+                products = costs.curve_products(job.b1, job.b2, DEFAULT_PARAM)
+                seconds += 1 / sum(1 / device.seconds(curves, products) for device in rates)
+        return seconds
 
     def _run(self, job: CurveJob, end: int, devices: list[Device]) -> None:
         search = self._search
@@ -109,11 +147,12 @@ class Climb:
         relevant = {job: history for job, history in self._histories.items() if job.n % n == 0}
         found = [mpz(find["factor"]) for history in relevant.values() for find in history.finds]
         is_a_find = any(factor % n == 0 for factor in found)
-        return Effort(
+        work = (
             Work(job.b1, job.b2, _clean_curves(history))
             for job, history in relevant.items()
             if job.n == n or not is_a_find
         )
+        return Effort(work, 0 if is_a_find else self._done_digits)
 
     def _most_digits(self, n: mpz) -> int:
         return min(self._limit or MAX_DIGITS, (gmpy2.num_digits(n) + 1) // 2)

@@ -41,8 +41,11 @@ class Plan:
 class Effort:
     """How thoroughly each size of factor has been sought."""
 
-    def __init__(self, work: Iterable[Work]) -> None:
+    def __init__(self, work: Iterable[Work], done_digits: int = 0) -> None:
+        """Others have run the curves expected for `done_digits`, at the best bounds for them."""
         self._expected_finds = np.zeros_like(_DIGITS)
+        if done_digits > TRIAL_DIGITS:
+            self._expected_finds += _finds_at_level(done_digits)
         for done in work:
             self._expected_finds += done.curves * _chances(done.b1, done.b2, DEFAULT_PARAM)
 
@@ -104,6 +107,14 @@ def _best_yields() -> Floats:
     return np.asarray(
         np.max([_yields(b1, 100 * b1, DEFAULT_PARAM) for b1 in _B1_GRID[::3]], axis=0)
     )
+
+
+@cache
+def _finds_at_level(digits: int) -> Floats:
+    index = _index(digits)
+    b1 = max(_B1_GRID, key=lambda b1: float(_yields(b1, 100 * b1, DEFAULT_PARAM)[index]))
+    chances = _chances(b1, 100 * b1, DEFAULT_PARAM)
+    return np.asarray(chances / chances[index])
 
 
 def _score(option: tuple[float, Plan]) -> float:
