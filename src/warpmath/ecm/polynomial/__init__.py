@@ -1,0 +1,21 @@
+"""Stage 2 of ECM for large B2, on the CPU: the polynomial continuation (Montgomery, 1992).
+
+planning.py   chooses the degree, the stride and the threads for a range, within the memory
+costs.py      models the time of each step
+program.py    the algorithm, as lists of the steps in steps.py
+covering.py   runs it, and curve.py does each curve's inversions and checks
+machine.py    runs steps with kernels/, whose products work mod the primes of basis.py
+host.py       runs steps with gmpy2, for N too large for the kernels' tables
+"""
+
+from typing import TYPE_CHECKING
+
+from warpmath import lazy
+
+__all__ = ["Plan", "cover", "plan", "products"]
+
+if TYPE_CHECKING:
+    from warpmath.ecm.polynomial.covering import cover
+    from warpmath.ecm.polynomial.planning import Plan, plan, products
+else:
+    __getattr__ = lazy.exports(__name__, dict.fromkeys(__all__, "planning") | {"cover": "covering"})

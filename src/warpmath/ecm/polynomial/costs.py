@@ -1,0 +1,122 @@
+"""A model of each step's time, in seconds on one Zen 4 core. Mostly its ratios matter."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from warpmath.arith.layout import Layout
+from warpmath.ecm.polynomial.basis import Basis
+from warpmath.ecm.polynomial.steps import Operation as Op
+from warpmath.ecm.polynomial.steps import Step
+
+# The kernels' tables, and their time for each coefficient, grow as the square of N's length.
+KERNEL_MAX_BITS = 40_000
+
+
+class _Rates(NamedTuple):
+    """Nanoseconds for one vector."""
+
+    limb_product: float
+    limb_pass: float
+    """One limb of a sum with its carry."""
+    butterfly: float
+
+
+_RATES = {
+    "avx512ifma": _Rates(0.62, 1.0, 2.0),
+    "avx512": _Rates(0.40, 1.0, 2.4),
+    "avx2": _Rates(0.22, 0.7, 1.3),
+    "portable": _Rates(0.45, 0.6, 1.4),
+}
+_PRODUCT_PASSES = 2  # A product's carries and copies, beside its limb products.
+_SUM_PASSES = 2  # A sum or a difference, with its reduction.
+_CONVERSION_BUTTERFLIES = 1.0  # For each prime, beside the limb products.
+_LADDER_PRODUCTS = 4 * 30 * 13  # A walk's four ladders.
+
+# Residue products and sums for each vector of a step that has no convolution.
+_SWEEPS = {
+    Op.BABIES: (13, 8),
+    Op.GIANTS: (8, 3),
+    Op.NORMALISE: (2, 0),
+    Op.LEAVES: (3.5, 7),
+    Op.VALUES: (9, 12),
+    Op.ADD: (0, 1),
+    Op.SUBTRACT: (0, 1),
+    Op.NEGATE: (0, 1),
+    Op.DIFFERENCES: (1, 0.5),
+    Op.HORNER: (1, 1),
+    Op.DOT: (1, 1),
+    Op.WEIGHTED: (1.2, 2),
+}
+# Conversions in either direction, transforms and sums, for each vector of a product.
+_PRODUCTS = {
+    Op.MERGE: (2, 3, 1),
+    Op.SPLIT: (3, 5, 1),
+    Op.MULTIPLY: (2, 3, 0),
+    Op.HIGH: (1.5, 3, 0.5),
+    Op.MIDDLE: (2, 3, 0.5),
+    Op.CYCLIC: (3, 3, 0),
+}
+
+
+def product_seconds(layout: Layout) -> float:
+    """One call of `product` in field.h."""
+    rates, limbs = _RATES[layout.isa], layout.limbs
+    return 1e-9 * limbs * (2 * limbs * rates.limb_product + _PRODUCT_PASSES * rates.limb_pass)
+
+
+def launch_seconds(threads: int) -> float:
+    """Handing work to the threads and waiting for them."""
+    return 50e-6 + 25e-6 * threads
+
+
+@dataclass(frozen=True)
+class Costs:
+    bits: int
+    basis: Basis | None
+    """None where host.py does the work."""
+
+    @staticmethod
+    def of(isa: str, bits: int) -> "Costs":
+        return Costs(bits, Basis.choose(isa, bits) if bits <= KERNEL_MAX_BITS else None)
+
+    @property
+    def lanes(self) -> int:
+        return self.basis.layout.lanes if self.basis else 1
+
+    def seconds(self, step: Step) -> float:
+        """On one thread."""
+        if self.basis is None:
+            return _host_seconds(self.bits, step.operation, step.length, step.size)
+        layout, primes = self.basis.layout, len(self.basis.primes)
+        return _kernel_seconds(layout, primes, step.operation, step.length, step.size)
+
+
+@lru_cache(maxsize=4096)
+def _kernel_seconds(layout: Layout, primes: int, operation: Op, count: int, size: int) -> float:
+    rates, vectors = _RATES[layout.isa], count / layout.lanes
+    one_sum = 1e-9 * _SUM_PASSES * layout.limbs * rates.limb_pass
+    if not size:
+        products, sums = _SWEEPS[operation]
+        ladders = _LADDER_PRODUCTS if operation in (Op.BABIES, Op.GIANTS) else 0
+        return (vectors * products + ladders) * product_seconds(layout) + vectors * sums * one_sum
+    conversions, transforms, sums = _PRODUCTS[operation]
+    butterflies = conversions * _CONVERSION_BUTTERFLIES + transforms * (math.log2(size) + 1) / 2
+    per_prime = conversions * layout.limbs * rates.limb_product + butterflies * rates.butterfly
+    return vectors * (1e-9 * primes * per_prime + sums * one_sum)
+
+
+def _gmp_seconds(bits: float) -> float:
+    """One product of two integers of this size: Toom's method at first, then transforms."""
+    return 1e-7 + min(2.2e-12 * bits**1.5, 3e-10 * bits * math.log2(bits))
+
+
+def _host_seconds(bits: int, operation: Op, count: int, size: int) -> float:
+    reduction = 2 * _gmp_seconds(bits)
+    if not size:
+        products, _ = _SWEEPS[operation]
+        ladders = _LADDER_PRODUCTS if operation in (Op.BABIES, Op.GIANTS) else 0
+        return (count * products + ladders) * (_gmp_seconds(bits) + reduction)
+    _, transforms, _ = _PRODUCTS[operation]
+    return count * (transforms / 3 * _gmp_seconds(size * bits) / size + reduction)

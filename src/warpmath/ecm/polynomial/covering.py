@@ -1,0 +1,102 @@
+"""Take curves through one piece of stage 2."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+
+from gmpy2 import mpz
+
+from warpmath.devices.base import Device
+from warpmath.ecm.curves import Curve
+from warpmath.ecm.polynomial.costs import Costs
+from warpmath.ecm.polynomial.curve import CurveRun
+from warpmath.ecm.polynomial.host import HostMachine
+from warpmath.ecm.polynomial.machine import KernelMachine
+from warpmath.ecm.polynomial.planning import Plan, largest_team
+from warpmath.ecm.polynomial.program import BABY_STRIDE, Program
+from warpmath.ecm.polynomial.steps import Machine, Step
+from warpmath.ecm.polynomial.wheel import Wheel
+
+Points = Sequence[tuple[Curve, mpz]]
+
+
+def cover(device: Device, plan: Plan, points: Points) -> Generator[float, None, list[mpz]]:
+    """For each curve and x of a point Q on it, a divisor of the curve's n.
+
+    It is divisible by each prime p of n for which Q's order mod p is a prime in
+    (plan.start, plan.stop], and by luck perhaps by others. Yields the fraction done; nothing runs
+    until it is resumed. Raises CheckError if the work fails a check.
+    """
+    if any(curve.n.bit_length() > plan.bits for curve, _ in points):
+        raise ValueError(f"the plan is for moduli of at most {plan.bits} bits")
+    divisors: list[mpz] = []
+    for first in range(0, len(points), plan.width):
+        group = _Group(device, plan, points[first : first + plan.width])
+        with closing(group.machine):
+            for fraction in group.run():
+                yield (first + fraction * len(group.curves)) / len(points)
+        divisors += [curve.found for curve in group.curves]
+    return divisors
+
+
+class _Group:
+    """Curves that run side by side."""
+
+    def __init__(self, device: Device, plan: Plan, points: Points) -> None:
+        self._plan, self._wheel = plan, Wheel.choose(plan.degree)
+        self._costs = costs = Costs.of(device.isa, plan.bits)
+        team = min(plan.team * plan.width // len(points), largest_team(costs, plan.degree))
+        self._program = program = Program(plan.degree, costs.lanes, team)
+        self._terms = self._wheel.baby_terms()
+        moduli = [mpz(curve.n) for curve, _ in points]
+        self.machine: Machine = (
+            KernelMachine(device, costs, program, self._terms, moduli)
+            if costs.basis
+            else HostMachine(costs, program, self._terms, moduli)
+        )
+        self.curves = [CurveRun(self.machine, program, i, *point) for i, point in enumerate(points)]
+
+    def run(self) -> Iterator[float]:
+        program, blocks = self._program, self._wheel.blocks(self._plan.start, self._plan.stop)
+        once = [
+            program.babies(),
+            *program.build_f(),
+            *program.absorb_g(True),
+            *program.evaluate_h(),
+        ]
+        total = self._seconds(once) + blocks * self._costs.seconds(program.giants(1, 1))
+        total += (blocks - 1) * self._seconds(program.absorb_g(False))
+        done = 0.0
+        for steps in self._stretches(blocks):
+            for seconds in self.machine.run(steps):
+                done += seconds
+                yield min(done / total, 1.0)
+            if all(curve.rest == 1 for curve in self.curves):
+                return
+
+    def _stretches(self, blocks: int) -> Iterator[list[Step]]:
+        """The steps, cut wherever the host has work to do. It does that work between yields."""
+        program, stride = self._program, self._wheel.stride
+        first = self._wheel.first_giant(self._plan.start) * stride
+        yield from self._walk([], program.babies())
+        yield from self._walk(program.build_f(), program.giants(first, stride))
+        for curve in self.curves:
+            baby = 1 + BABY_STRIDE * int(self._terms[curve.sample])
+            curve.plant(curve.check_sample(program.roots, baby))
+        for block in range(1, blocks):
+            first += program.degree * stride
+            yield from self._walk(program.absorb_g(block == 1), program.giants(first, stride))
+        normalise, *absorb = program.absorb_g(blocks == 1)
+        yield [normalise]
+        for curve in self.curves:
+            curve.check_sample(program.g, first + curve.sample * stride)
+        yield absorb + program.evaluate_h()
+        for curve in self.curves:
+            curve.conclude()
+
+    def _walk(self, before: list[Step], walk: Step) -> Iterator[list[Step]]:
+        yield [*before, walk]
+        for curve in self.curves:
+            curve.invert(walk, self._terms)
+
+    def _seconds(self, steps: list[Step]) -> float:
+        return sum(map(self._costs.seconds, steps))

@@ -1,0 +1,170 @@
+"""Runs steps with the kernels, for several curves at once."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpz
+from numpy.typing import NDArray
+
+from warpmath.devices import source
+from warpmath.devices.base import Buffer, Device, pack
+from warpmath.ecm.polynomial.basis import Basis, to_limbs
+from warpmath.ecm.polynomial.costs import Costs, launch_seconds
+from warpmath.ecm.polynomial.program import Program
+from warpmath.ecm.polynomial.steps import Step
+
+_WORD_BYTES = 8
+_ALIGNMENT_BYTES = 64
+_STRETCH_SECONDS = 0.15  # A launch's modelled length, if its steps can be cut that short.
+_SPAN_VECTORS = 16  # Short products go together: enough to fill the loops, within the cache.
+_ALL_PHASES, _SEPARATE_PHASES = 0, (1, 2, 3)  # `Phase` in kernels/products.h.
+_UNEVEN_SPANS = 8  # With this many spans a thread, it matters little if some threads get one more.
+
+
+class Footprint(NamedTuple):
+    """Sizes and offsets in bytes."""
+
+    shared: int
+    curve: int
+    cofactors_offset: int
+    scratch_offset: int
+    residues_offset: int
+
+    @staticmethod
+    def of(basis: Basis, program: Program) -> "Footprint":
+        layout, primes, degree = basis.layout, len(basis.primes), program.degree
+        residue = layout.limbs * _WORD_BYTES
+        cofactors = len(layout.modulus(1))
+        scratch = _aligned(cofactors + (primes + 1) * residue)
+        residues = scratch + _aligned(primes * (4 * degree + layout.lanes) * _WORD_BYTES)
+        # Weights and roots, and on the host the baby terms and a copy of the cofactors.
+        shared = primes * (3 * residue + 2 * degree * _WORD_BYTES) + degree * _WORD_BYTES
+        curve = _aligned(residues + program.residues * residue)
+        return Footprint(shared, curve, cofactors, scratch, residues)
+
+
+class Launch(NamedTuple):
+    team: int
+    rows: list[tuple[int, ...]]
+    """Each a `Step` of kernels/workspace.h."""
+    seconds: float
+    """Of all of the team together."""
+
+
+def launches(costs: Costs, program: Program, steps: Sequence[Step]) -> Iterator[Launch]:
+    """`steps` in groups that need no waiting among a curve's threads."""
+    rows: list[tuple[int, ...]] = []
+    total, team = 0.0, program.team
+    for step in steps:
+        seconds = costs.seconds(step)
+        span = min(step.length, max(step.size, _SPAN_VECTORS * program.lanes))
+        spans = step.length // span
+        whole_spans = spans % team == 0 or spans >= _UNEVEN_SPANS * team
+        short = seconds < _STRETCH_SECONDS * team or spans > 1
+        phases = (_ALL_PHASES,) if not step.size or (whole_spans and short) else _SEPARATE_PHASES
+        alone = team == 1 or (not step.report and seconds < len(phases) * launch_seconds(team))
+        if alone and team > 1:
+            phases = (_ALL_PHASES,)
+        for phase in phases:
+            part = seconds / len(phases)
+            if rows and (not alone or total + part > _STRETCH_SECONDS):
+                yield Launch(1, rows, total)
+                rows, total = [], 0.0
+            if alone:
+                rows.append((*step, span, phase))
+                total += part
+            else:
+                yield Launch(team, [(*step, span, phase)], part)
+    if rows:
+        yield Launch(1, rows, total)
+
+
+class KernelMachine:
+    def __init__(
+        self,
+        device: Device,
+        costs: Costs,
+        program: Program,
+        baby_terms: NDArray[np.uint32],
+        moduli: Sequence[mpz],
+    ) -> None:
+        assert costs.basis
+        basis = costs.basis
+        self._device, self._costs, self._program, self._moduli = device, costs, program, moduli
+        self._layout = layout = basis.layout
+        self._module = device.load(_source(basis))
+        self._footprint = footprint = Footprint.of(basis, program)
+        self._unscale = [gmpy2.invert(layout.radix, n) for n in moduli]
+
+        count = len(basis.primes)
+        self._tables = primes, weights, roots, terms = (
+            self._upload(_prime_table(basis, program.degree)),
+            device.allocate(count * layout.limbs * _WORD_BYTES),
+            device.allocate(count * 2 * program.degree * _WORD_BYTES),
+            self._upload(baby_terms),
+        )
+        self._basis = pack((primes, count, weights, roots, program.degree))
+        self._baby_terms = terms
+        self._module.launch("tabulate", count, self._basis)
+
+        self._curves = device.allocate(len(moduli) * footprint.curve)
+        for n in set(moduli):
+            modulus, cofactors = np.frombuffer(layout.modulus(n), np.uint8), basis.cofactors(n)
+            for start in (i * footprint.curve for i, each in enumerate(moduli) if each == n):
+                self._curves.write(modulus, start)
+                self._curves.write(cofactors, start + footprint.cofactors_offset)
+
+    def write(self, curve: int, place: int, values: Sequence[mpz]) -> None:
+        layout, n, radix = self._layout, self._moduli[curve], self._layout.radix
+        distinct = {value: i for i, value in enumerate(dict.fromkeys(values))}
+        limbs = to_limbs(layout, (value * radix % n for value in distinct))
+        vectors = limbs[[distinct[value] for value in values]].reshape(
+            -1, layout.lanes, layout.limbs
+        )
+        self._curves.write(vectors.transpose(0, 2, 1).copy(), self._offset(curve, place))
+
+    def read(self, curve: int, place: int, count: int) -> list[mpz]:
+        layout, n, unscale = self._layout, self._moduli[curve], self._unscale[curve]
+        skipped = place % layout.lanes
+        shape = (-(-(skipped + count) // layout.lanes), layout.limbs, layout.lanes)
+        vectors = np.empty(shape, np.uint64)
+        self._curves.read_into(vectors, self._offset(curve, place - skipped))
+        rows = vectors.transpose(0, 2, 1).reshape(-1, layout.limbs)[skipped : skipped + count]
+        rows &= np.uint64((1 << layout.limb_bits) - 1)  # Damage is for the checks to report.
+        return [gmpy2.pack(row, layout.limb_bits) * unscale % n for row in rows.tolist()]
+
+    def run(self, steps: Sequence[Step]) -> Iterator[float]:
+        for team, rows, seconds in launches(self._costs, self._program, steps):
+            with self._upload(np.array(rows, np.uint64)) as table:
+                work = (self._basis, self._baby_terms, table, len(rows), team)
+                items = len(self._moduli) * team
+                self._module.launch("run", items, *work, self._curves, *self._footprint[1:])
+            yield seconds
+
+    def close(self) -> None:
+        for buffer in (*self._tables, self._curves):
+            buffer.free()
+
+    def _offset(self, curve: int, place: int) -> int:
+        start = curve * self._footprint.curve + self._footprint.residues_offset
+        return start + place * self._layout.limbs * _WORD_BYTES
+
+    def _upload(self, array: NDArray[np.uint32] | NDArray[np.uint64]) -> Buffer:
+        buffer = self._device.allocate(array.nbytes)
+        buffer.write(array)
+        return buffer
+
+
+@lru_cache(maxsize=16)
+def _source(basis: Basis) -> str:
+    return source.assemble("ecm/polynomial/kernels/continuation.h", basis.headers())
+
+
+_prime_table = lru_cache(maxsize=16)(Basis.prime_table)
+
+
+def _aligned(size_bytes: int) -> int:
+    return size_bytes + -size_bytes % _ALIGNMENT_BYTES

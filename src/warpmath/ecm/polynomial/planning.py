@@ -1,0 +1,145 @@
+"""Choose the degree, the threads and the length of the next piece, by modelled time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from warpmath.arith.layout import Layout
+from warpmath.devices.base import Device
+from warpmath.ecm.polynomial import host
+from warpmath.ecm.polynomial.basis import MAX_DEGREE
+from warpmath.ecm.polynomial.costs import Costs, launch_seconds, product_seconds
+from warpmath.ecm.polynomial.machine import Footprint, launches
+from warpmath.ecm.polynomial.program import Program
+from warpmath.ecm.polynomial.steps import LEAF_DEGREE, Step
+from warpmath.ecm.polynomial.wheel import Wheel
+
+PIECE_SECONDS = 30
+_MAX_REPEATED = 0.15  # Each piece builds F and evaluates H anew. That may add this much.
+_MEMBER_VECTORS = 32  # The least that a thread's share of an array may be.
+# The host's work for each thread's reports, at the start and end and in each block.
+_HOST_SECONDS, _HOST_BLOCK_SECONDS = 1e-3, 1.5e-4
+_PAGE_SECONDS_PER_BYTE = 4e-10  # Fresh memory comes from the system a page at a time.
+
+
+@dataclass(frozen=True)
+class Plan:
+    bits: int
+    start: int
+    stop: int
+    """The piece covers the primes in (start, stop]."""
+    width: int
+    """The curves that run side by side."""
+    team: int
+    """The threads that share each curve."""
+    degree: int
+
+
+class _Timing(NamedTuple):
+    """Seconds for `width` curves side by side."""
+
+    fixed: float
+    block: float
+
+    def pieces(self, blocks: int) -> int:
+        """Into how many equal pieces a range is cut."""
+        wanted = math.ceil(blocks * self.block / max(PIECE_SECONDS - self.fixed, self.block))
+        return max(1, min(wanted, 1 + int(_MAX_REPEATED * (1 + blocks * self.block / self.fixed))))
+
+    def seconds(self, blocks: int) -> float:
+        return self.pieces(blocks) * self.fixed + blocks * self.block
+
+
+def plan(device: Device, bits: int, start: int, stop: int, curves: int) -> Plan:
+    """The next piece of (start, stop], for `curves` curves with moduli of at most `bits` bits."""
+    if not 0 <= start < stop:
+        raise ValueError("stage 2 needs 0 <= start < stop")
+    memory = device.memory_bytes()
+    return _best(device.isa, bits, start, stop, max(curves, 1), device.wave_items, memory)[1]
+
+
+def products(isa: str, bits: int, start: int, stop: int, memory_bytes: int) -> float:
+    """One curve's time over (start, stop] on one thread, in calls of field.h's `product`."""
+    if stop <= start:
+        return 0.0
+    seconds, _ = _best(isa, bits, start, stop, 1, 1, memory_bytes)
+    return seconds / product_seconds(Layout.choose(isa, bits))
+
+
+def largest_team(costs: Costs, degree: int) -> int:
+    return max(1, degree // (costs.lanes * _MEMBER_VECTORS)) if costs.basis else 1
+
+
+def memory_bytes(costs: Costs, program: Program, width: int) -> int:
+    if costs.basis is None:
+        return width * host.curve_bytes(costs.bits, program)
+    footprint = Footprint.of(costs.basis, program)
+    return footprint.shared + width * footprint.curve
+
+
+@lru_cache(maxsize=256)
+def _best(
+    isa: str, bits: int, start: int, stop: int, curves: int, threads: int, memory: int
+) -> tuple[float, Plan]:
+    costs = Costs.of(isa, bits)
+
+    def assess(degree: int, width: int, team: int) -> tuple[float, Plan]:
+        wheel, timing = Wheel.choose(degree), _timing(isa, bits, degree, width, team)
+        blocks = wheel.blocks(start, stop)
+        end = min(stop, wheel.reach(start, -(-blocks // timing.pieces(blocks))))
+        return -(-curves // width) * timing.seconds(blocks), Plan(
+            bits, start, end, width, team, degree
+        )
+
+    shapes = _shapes(costs, start, stop, min(curves, threads), threads, memory)
+    return min((assess(*shape) for shape in shapes), key=lambda option: option[0])
+
+
+def _shapes(
+    costs: Costs, start: int, stop: int, widest: int, threads: int, memory: int
+) -> Iterator[tuple[int, int, int]]:
+    """Each (degree, width, team) worth a look. The smallest is offered even if it does not fit."""
+    degree = LEAF_DEGREE * max(costs.lanes, 2)
+    yield degree, 1, 1
+    if costs.basis is None:
+        widest = threads = 1
+    while degree <= (costs.basis.max_degree if costs.basis else MAX_DEGREE):
+        # Fewer curves with more threads each leave room for a larger degree.
+        teams = {threads // width for width in range(1, widest + 1)}
+        for team in sorted({min(team, largest_team(costs, degree)) for team in teams} | {1}):
+            program = Program(degree, costs.lanes, team)
+            width = min(widest, threads // team)
+            while width and _memory(costs, program, width) > memory:
+                width -= 1
+            if width:
+                yield degree, width, team
+        too_large = _memory(costs, Program(degree, costs.lanes), 1) > memory
+        if too_large or Wheel.choose(degree).blocks(start, stop) == 1:
+            return
+        degree *= 2
+
+
+_memory = lru_cache(maxsize=4096)(memory_bytes)
+
+
+@lru_cache(maxsize=4096)
+def _timing(isa: str, bits: int, degree: int, width: int, team: int) -> _Timing:
+    costs = Costs.of(isa, bits)
+    program = Program(degree, costs.lanes, team)
+
+    def seconds(steps: list[Step]) -> float:
+        return sum(
+            launch.seconds / launch.team + launch_seconds(width * launch.team)
+            for launch in launches(costs, program, steps)
+        )
+
+    # The host's work is serial, and part of it grows with the cost of a product.
+    host_work = width * (1 + team) / 2 * (1 + (bits / 3000) ** 1.5)
+    walk = [program.giants(1, 1)]
+    block = seconds(program.absorb_g(False) + walk) + _HOST_BLOCK_SECONDS * host_work
+    once = seconds([program.babies()]) + seconds(program.build_f() + walk)
+    once += seconds(program.absorb_g(True) + program.evaluate_h()) + _HOST_SECONDS * host_work
+    once += _PAGE_SECONDS_PER_BYTE * _memory(costs, program, width)
+    return _Timing(once - block, block)

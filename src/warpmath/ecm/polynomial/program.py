@@ -1,0 +1,190 @@
+"""The algorithm, as lists of steps.
+
+A prime q is i D + j or i D - j for some j < D that is 1 mod 6 and prime to D. If q Q = 0 mod p,
+then the baby step j Q and the giant step i D Q have the same x mod p. With F the monic polynomial
+of degree d whose roots are the baby steps' x, and G that of a block of d giant steps,
+
+    H = the product of every block's G, mod F
+
+vanishes mod p at a root of F. So p divides the product of H over those roots, which Bernstein's
+scaled remainder tree (2004) finds: each node f of F's product tree gets the first deg f terms of
+the fraction H / f, from its parent's and with one middle product. No node needs a reciprocal.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from warpmath.ecm.polynomial.steps import A24_VECTOR, LEAF_DEGREE, POINT_VECTOR, Step
+from warpmath.ecm.polynomial.steps import Operation as Op
+
+BABY_STRIDE = 6
+
+
+class Constant(IntEnum):
+    """The vectors at the start of a curve's memory, each with one value in all lanes."""
+
+    POINT = POINT_VECTOR
+    A24 = A24_VECTOR
+    ZERO = 2
+    PROBE = 3
+    PROBE_POWER = 4
+    PLANTED = 5
+
+
+class Report(IntEnum):
+    """What follows them. curve.py says how each is checked."""
+
+    DENOMINATORS = 0
+    DRIFT = 1
+    UNIT = 2
+    F_BY_ROOTS = 3
+    F_BY_COEFFICIENTS = 4
+    H_BY_ROOTS = 5
+    TRACE_AT_TOP = 6
+    TRACE_AT_LEAVES = 7
+    RESULT = 8
+    RESULT_AGAIN = 9
+
+
+@dataclass(frozen=True)
+class Program:
+    degree: int
+    lanes: int
+    team: int = 1
+
+    @property
+    def report_count(self) -> int:
+        return self.lanes * self.team
+
+    def constant(self, which: Constant) -> int:
+        return which * self.lanes
+
+    def report(self, which: int) -> int:
+        return len(Constant) * self.lanes + which * self.report_count
+
+    def _array(self, index: int) -> int:
+        return self.report(len(Report)) + index * self.degree
+
+    @property
+    def roots(self) -> int:
+        return self._array(0)
+
+    @property
+    def g(self) -> int:
+        return self._array(1)
+
+    @property
+    def h(self) -> int:
+        return self._array(2)
+
+    @property
+    def _reciprocal(self) -> int:
+        """x^2d div F"""
+        return self._array(3)
+
+    @property
+    def _wide(self) -> int:
+        """Room for 2d residues."""
+        return self._array(4)
+
+    def _level(self, degree: int) -> int:
+        """The nodes of F's tree that have this degree."""
+        return self._array(5 + (degree // LEAF_DEGREE).bit_length())
+
+    @property
+    def residues(self) -> int:
+        return self._level(self.degree) + self.degree
+
+    @property
+    def _sizes(self) -> list[int]:
+        """The degrees of a tree's nodes above the leaves, smallest first."""
+        return [1 << k for k in range(LEAF_DEGREE.bit_length(), self.degree.bit_length())]
+
+    def babies(self) -> Step:
+        return self._walk(Op.BABIES, self.roots)._replace(first=1, stride=BABY_STRIDE)
+
+    def giants(self, first: int, stride: int) -> Step:
+        return self._walk(Op.GIANTS, self.g)._replace(first=first, stride=stride)
+
+    def build_f(self) -> list[Step]:
+        d, f = self.degree, self._level(self.degree)
+        return [
+            self._walk(Op.NORMALISE, self.roots),
+            self._fold(Op.DIFFERENCES, Report.F_BY_ROOTS, self.roots, Constant.PROBE),
+            Step(Op.LEAVES, self._level(LEAF_DEGREE), self.roots, length=d),
+            *(Step(Op.MERGE, self._level(n), self._level(n // 2), 0, d, n) for n in self._sizes),
+            self._fold(Op.HORNER, Report.F_BY_COEFFICIENTS, f, Constant.PROBE_POWER),
+            *self._invert_f(),
+        ]
+
+    def _invert_f(self) -> list[Step]:
+        """With t = F div x^(d - n), the reciprocal's top is r = x^2n div t.
+
+        A leaf's worth comes one term a round from r <- r - (t r div x^n - x^n). Then Newton's
+        iteration doubles n: the next n terms are -high(e r), where e is the error in t r.
+        """
+        f_end, r_end = self._level(self.degree) + self.degree, self._reciprocal + self.degree
+        n, e = LEAF_DEGREE, self._wide
+        steps = [Step(Op.NEGATE, r_end - n, f_end - n, length=n)]
+        steps += (n - 1) * [
+            _product(Op.HIGH, e, f_end - n, r_end - n, n),
+            Step(Op.NEGATE, r_end - n, e, length=n),
+        ]
+        for n in (size // 2 for size in self._sizes):
+            steps += [
+                _product(Op.MIDDLE, e, f_end - 2 * n, r_end - n, n),
+                _product(Op.HIGH, e, e, r_end - n, n),
+                Step(Op.NEGATE, r_end - 2 * n, e, length=n),
+            ]
+        return steps
+
+    def absorb_g(self, is_first: bool) -> list[Step]:
+        """H <- H (G - F) mod F.
+
+        With P that product and q = P div F, the remainder P - q F has degree below d. So it can
+        be taken mod x^d - 1, which halves the last convolution.
+        """
+        d, f, g, h = self.degree, self._level(self.degree), self.g, self.h
+        low, high = self._wide, self._wide + d
+        steps = [
+            self._walk(Op.NORMALISE, g),
+            self._fold(Op.DIFFERENCES, Report.H_BY_ROOTS, g, Constant.PLANTED),
+            Step(Op.LEAVES, low, g, length=d),
+            *(Step(Op.MERGE, low, low, 0, d, n) for n in self._sizes),
+            Step(Op.SUBTRACT, h if is_first else g, low, f, d),
+        ]
+        if is_first:
+            return steps
+        return [
+            *steps,
+            _product(Op.MULTIPLY, low, h, g, d),
+            _product(Op.HIGH, g, high, self._reciprocal, d),
+            _product(Op.CYCLIC, h, g, f, d // 2),
+            Step(Op.SUBTRACT, h, low, h, d),
+            Step(Op.ADD, h, h, high, d),
+            Step(Op.SUBTRACT, h, h, g, d),
+        ]
+
+    def evaluate_h(self) -> list[Step]:
+        """Leaves H's values in its own place, in the order of the roots."""
+        d, f, h = self.degree, self._level(self.degree), self.h
+        return [
+            _product(Op.HIGH, h, h, self._reciprocal, d),
+            Step(Op.WEIGHTED, 0, f, h, d, report=self.report(Report.TRACE_AT_TOP)),
+            *(Step(Op.SPLIT, h, self._level(n // 2), 0, d, n) for n in reversed(self._sizes)),
+            Step(Op.VALUES, h, self.roots, length=d),
+            self._fold(Op.DIFFERENCES, Report.RESULT, h, Constant.ZERO),
+            self._fold(Op.DIFFERENCES, Report.RESULT_AGAIN, h, Constant.ZERO),
+            Step(Op.DOT, 0, self.roots, h, d, report=self.report(Report.TRACE_AT_LEAVES)),
+        ]
+
+    def _walk(self, operation: Op, out: int) -> Step:
+        report = self.report(Report.DENOMINATORS)
+        return Step(operation, out, self._wide, length=self.degree, report=report)
+
+    def _fold(self, operation: Op, report: Report, a: int, b: Constant) -> Step:
+        return Step(operation, 0, a, self.constant(b), self.degree, report=self.report(report))
+
+
+def _product(operation: Op, out: int, a: int, b: int, n: int) -> Step:
+    return Step(operation, out, a, b, 2 * n, 2 * n)

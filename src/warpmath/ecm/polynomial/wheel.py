@@ -1,0 +1,66 @@
+"""The stride D between giant steps, and the baby steps that go with it."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpmath.ecm.polynomial.program import BABY_STRIDE
+
+_SMALL_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)
+
+
+@dataclass(frozen=True)
+class Wheel:
+    degree: int
+    stride: int
+
+    @staticmethod
+    @cache
+    def choose(degree: int) -> "Wheel":
+        """A long stride with at most `degree` baby steps: a small multiple of a primorial."""
+        primorials = [math.prod(_SMALL_PRIMES[:k]) for k in range(2, len(_SMALL_PRIMES) + 1)]
+        largest = [p for p in primorials if _totient(p) <= 2 * degree][-2:]
+        strides = [p * m for p in largest for m in range(1, 3 * degree // _totient(p) + 1)]
+        fitting = (d for d in sorted(strides, reverse=True) if _totient(d) <= 2 * degree)
+        return Wheel(degree, next(fitting))
+
+    def baby_terms(self) -> NDArray[np.uint32]:
+        """The first `degree` t for which 1 + 6t is prime to D. Any beyond D only fill places."""
+        wanted = np.ones(self.stride // BABY_STRIDE, np.bool_)
+        for p in _prime_factors(self.stride):
+            if BABY_STRIDE % p:
+                wanted[-pow(BABY_STRIDE, -1, p) % p :: p] = False
+        turns = -(-self.degree // int(wanted.sum()))
+        return np.flatnonzero(np.tile(wanted, turns))[: self.degree].astype(np.uint32)
+
+    def first_giant(self, start: int) -> int:
+        """The least i for primes above `start`. For i = 0, the baby step itself vanishes."""
+        return max(1, (start + 1) // self.stride)
+
+    def blocks(self, start: int, stop: int) -> int:
+        """The blocks of `degree` giant steps that cover (start, stop]."""
+        return (-(-stop // self.stride) - self.first_giant(start)) // self.degree + 1
+
+    def reach(self, start: int, blocks: int) -> int:
+        """The largest stop that `blocks` blocks cover."""
+        return (self.first_giant(start) + blocks * self.degree - 1) * self.stride
+
+
+def _prime_factors(n: int) -> list[int]:
+    factors, p = [], 2
+    while p * p <= n:
+        if n % p == 0:
+            factors.append(p)
+            while n % p == 0:
+                n //= p
+        p += 1
+    return factors + [n] * (n > 1)
+
+
+def _totient(n: int) -> int:
+    for p in _prime_factors(n):
+        n -= n // p
+    return n
