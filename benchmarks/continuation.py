@@ -1,0 +1,190 @@
+"""The polynomial stage 2 on the CPU, beside GMP-ECM's, with every answer checked.
+
+python benchmarks/continuation.py peer --gmp-ecm /usr/bin/ecm
+python benchmarks/continuation.py model --isa avx2 --bits 200 1000 --b2 1e8 1e10
+python benchmarks/continuation.py threads
+
+Times are the best of `--repeats` runs: CPU seconds on one thread, and wall seconds on several.
+"""
+
+import argparse
+import json
+import random
+import re
+import resource
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import gmpy2
+from gmpy2 import mpz
+
+from warpmath.arith.layout import Layout
+from warpmath.devices import source
+from warpmath.devices.cpu import CpuDevice, available_threads
+from warpmath.ecm import polynomial
+from warpmath.ecm.curves import Curve
+
+Row = dict[str, object]
+DEFAULT_BOUNDS = ((1_000_000, 1_045_563_762), (11_000_000, 35_133_391_030))  # GMP-ECM's.
+PLANTED_BITS = 80
+PRODUCT_LOOP = """#include "arith/kernels/field.h"
+struct Arguments { Modulus m; u64 count; Residue* out; };
+WM_KERNEL(products, Arguments) {
+  Residue a = broadcast(args.m.one), b = broadcast(args.m.r_squared);
+  for (u64 i = 0; i < args.count; i += 2) a = product(a, b, args.m), b = product(a, b, args.m);
+  *args.out = b;
+}
+"""
+
+
+def peer(options: argparse.Namespace) -> Iterator[Row]:
+    """One curve on one thread. Both programs start from the same point and must find its prime."""
+    if not options.gmp_ecm:
+        raise SystemExit("GMP-ECM's `ecm` is not installed; give --gmp-ecm PATH")
+    device = CpuDevice(1, options.isa)
+    for bits in options.bits or (500,):
+        for b1, b2 in DEFAULT_BOUNDS:
+            case = Case(bits, b2)
+            runs = [
+                (case.ours(device, b1, 1), case.theirs(options.gmp_ecm, b1))
+                for _ in range(options.repeats)
+            ]
+            ours, theirs = map(min, zip(*runs, strict=True))
+            yield {"isa": device.isa, "bits": bits, "b1": b1, "b2": b2} | {
+                "seconds": ours,
+                "gmp-ecm seconds": theirs,
+                "ratio": ours / theirs,
+                "peak MB": _peak_megabytes(),
+            }
+
+
+def model(options: argparse.Namespace) -> Iterator[Row]:
+    """`polynomial.products` over the measured time, with a product timed beside each run."""
+    device = CpuDevice(1, options.isa)
+    for bits in options.bits or (200, 500, 1000, 4000):
+        for b2 in map(int, options.b2 or (1e6, 1e8, 1e10)):
+            case = Case(bits, b2)
+            runs = [
+                (case.ours(device, b2 // 1000, 1), _product_seconds(device, case.curve.n))
+                for _ in range(options.repeats)
+            ]
+            seconds, unit = map(min, zip(*runs, strict=True))
+            products = polynomial.products(device.isa, bits, b2 // 1000, b2, device.memory_bytes())
+            yield {"isa": device.isa, "bits": bits, "b2": b2, "seconds": seconds} | {
+                "product ns": 1e9 * unit,
+                "model / measured": products * unit / seconds,
+                "peak MB": _peak_megabytes(),
+            }
+
+
+def threads(options: argparse.Namespace) -> Iterator[Row]:
+    """Many curves, and then one, on all the cores, over the rate of one core."""
+    count = available_threads()
+    one, many = CpuDevice(1, options.isa), CpuDevice(count, options.isa)
+    for bits in options.bits or (500,):
+        for b1, b2 in DEFAULT_BOUNDS:
+            case = Case(bits, b2)
+            alone, together, shared = (
+                min(case.ours(device, b1, curves) for _ in range(options.repeats))
+                for device, curves in ((one, 1), (many, count), (many, 1))
+            )
+            yield {"threads": count, "bits": bits, "b2": b2} | {
+                "speed-up, many curves": count * alone / together,
+                "speed-up, one curve": alone / shared,
+                "peak MB": _peak_megabytes(),
+            }
+
+
+class Case:
+    """A point whose order, mod one prime p of N, is the last prime up to B2.
+
+    The curve is y^2 = x^3 + x, which has p + 1 points when p = 3 mod 4.
+    """
+
+    def __init__(self, bits: int, b2: int) -> None:
+        self.b2, rng, order = b2, random.Random(bits), gmpy2.prev_prime(b2 + 1)
+        k = (1 << PLANTED_BITS - 3) // order
+        while not gmpy2.is_prime(4 * k * order - 1):
+            k += 1
+        self.prime = 4 * k * order - 1
+        n = self.prime * gmpy2.next_prime(rng.randrange(3 << bits - 2, 7 << bits - 3) // self.prime)
+        self.curve = Curve(n, (n + 1) // 2, mpz(2))
+        self.x = self.curve.multiple(4 * k, mpz(rng.randrange(n)))
+
+    def ours(self, device: CpuDevice, b1: int, curves: int) -> float:
+        self._cover(device, 1, 2, 1)  # Loads the kernel.
+        clock = time.process_time if device.wave_items == 1 else time.perf_counter
+        began = clock()
+        found = self._cover(device, b1, self.b2, curves)
+        seconds = clock() - began
+        if found != [self.prime] * curves:
+            raise SystemExit(f"stage 2 found {found}, not {self.prime}")
+        return seconds
+
+    def theirs(self, program: str, b1: int) -> float:
+        """Resumes at the end of stage 1, with the program's own choice of B2."""
+        with tempfile.TemporaryDirectory() as folder:
+            saved = Path(folder, "residue")
+            saved.write_text(f"METHOD=ECM; A=0; B1={b1}; N={self.curve.n}; X={self.x};\n")
+            command = [program, "-param", "0", "-resume", str(saved), str(b1)]
+            output = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        took = re.search(r"Step 2 took (\d+)ms", output)
+        if not took or f"{self.b2}," not in output or f"step 2: {self.prime}\n" not in output:
+            raise SystemExit(f"GMP-ECM did not find {self.prime} with B2 = {self.b2}:\n{output}")
+        return int(took[1]) / 1000
+
+    def _cover(self, device: CpuDevice, start: int, stop: int, curves: int) -> list[mpz]:
+        found = [mpz(1)] * curves
+        while start < stop:
+            plan = polynomial.plan(device, self.curve.n.bit_length(), start, stop, curves)
+            covering = polynomial.cover(device, plan, [(self.curve, self.x)] * curves)
+            try:
+                while True:
+                    next(covering)
+            except StopIteration as done:
+                found = list(map(gmpy2.lcm, found, done.value))
+            start = plan.stop
+        return found
+
+
+def _product_seconds(device: CpuDevice, n: mpz) -> float:
+    layout = Layout.choose(device.isa, n.bit_length())
+    module = device.load(source.assemble("loop.h", layout.headers() | {"loop.h": PRODUCT_LOOP}))
+    count = 2 * (10**7 // layout.limbs**2 + 1)
+    with device.allocate(layout.residue_bytes * layout.lanes) as out:
+        began = time.process_time()
+        module.launch("products", 1, layout.modulus(n), count, out)
+        return (time.process_time() - began) / count
+
+
+def _peak_megabytes() -> int:
+    """Of this process so far, where the system counts in kilobytes, as Linux does."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
+def main() -> None:
+    benchmarks = {each.__name__: each for each in (peer, model, threads)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="|".join(benchmarks), default=["peer"])
+    parser.add_argument("--gmp-ecm", metavar="PATH", default=shutil.which("ecm"))
+    parser.add_argument("--isa")
+    parser.add_argument("--bits", type=int, nargs="+")
+    parser.add_argument("--b2", type=float, nargs="+", help="for `model`")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(benchmarks):
+        parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+    for name in options.names:
+        for row in benchmarks[name](options):
+            rounded = {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in row.items()}
+            print(json.dumps({"benchmark": name} | rounded), flush=True)
+
+
+if __name__ == "__main__":
+    main()
