@@ -9,7 +9,6 @@ import math
 import random
 import subprocess
 import sys
-import tracemalloc
 from types import SimpleNamespace
 
 import gmpy2
@@ -189,16 +188,22 @@ def test_the_largest_coefficients_are_exact(each_cpu):
     assert set(machine.read(0, program.h, 4096)) == {4096 * gmpy2.powmod(layout.radix, -2, n) % n}
 
 
-def test_the_host_takes_over_for_huge_moduli(cpu):
-    bits = costs.KERNEL_MAX_BITS + 1
+@pytest.mark.parametrize("degree", [16, 128])
+def test_the_host_takes_over_for_huge_moduli(cpu, degree):
+    bits = costs.KERNEL_MAX_BITS[cpu.isa] + 1
     assert costs.Costs.of(cpu.isa, bits).basis is None
-    assert_found(cpu, 10, 10**5, [11, *edge_orders(2000, 10**5, 3)], bits=bits, degree=32)
+    orders = [11, *edge_orders(2000, 10**5, 3)]
+    assert_found(cpu, 10, 10**5, orders, bits=bits, degree=degree, width=2)
 
 
 @pytest.mark.parametrize("isa", cxx.ISA_MACROS)
 def test_there_are_enough_primes_for_the_largest_kernel(isa):
-    basis = Basis.choose(isa, costs.KERNEL_MAX_BITS)
-    assert math.prod(basis.primes) >> 2 * costs.KERNEL_MAX_BITS > 64 * basis.max_degree >= 64 * 1024
+    basis = Basis.choose(isa, costs.KERNEL_MAX_BITS[isa])
+    assert (
+        math.prod(basis.primes) >> 2 * costs.KERNEL_MAX_BITS[isa]
+        > 64 * basis.max_degree
+        >= 64 * 1024
+    )
     assert all(p % (2 * basis.max_degree) == 1 for p in basis.primes)
 
 
@@ -264,7 +269,7 @@ def imagined(isa, threads):
 
 
 @pytest.mark.parametrize("isa", ["avx512ifma", "avx2"])
-@pytest.mark.parametrize("bits", [100, 500, 4000, 40_000, 10**6])
+@pytest.mark.parametrize("bits", [100, 500, 4000, 20_000, 33_000, 10**6])
 def test_plans_keep_to_the_memory_and_the_threads(isa, bits):
     model = costs.Costs.of(isa, bits)
     for threads, curves, stop in [(1, 9, 10**15), (12, 5, 10**9), (64, 1000, 10**13), (4, 1, 1001)]:
@@ -287,20 +292,23 @@ def test_long_ranges_are_cut_where_that_costs_little():
 
 
 def test_memory_stays_under_the_cap_and_closing_frees_it(cpu, monkeypatch):
-    cap = 8 << 20
+    cap, allocate, buffers, totals = 8 << 20, cpu.allocate, [], []
+
+    def counted(size_bytes):
+        buffers.append(allocate(size_bytes))
+        buffers[-1].write(np.full(size_bytes, 0xA7, np.uint8))  # No step may count on zeros.
+        totals.append(sum(buffer.size_bytes for buffer in buffers))
+        return buffers[-1]
+
     monkeypatch.setattr(cpu, "memory_bytes", lambda: cap)
+    monkeypatch.setattr(cpu, "allocate", counted)
+    assert_found(cpu, 1000, 10**8, edge_orders(1000, 10**8))
     plan = polynomial.plan(cpu, BITS, 1000, 10**15, 2)
-    points = [planted()[0]] * plan.width
-    cover(cpu, 1000, 2000, points)  # Compiling is no part of the measurement.
-    tracemalloc.start()
-    try:
-        covering = polynomial.cover(cpu, plan, points)
-        assert max(next(covering) for _ in range(6)) < 0.5
-        covering.close()
-        left, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert cap / 3 < peak < cap and left < cap / 30
+    covering = polynomial.cover(cpu, plan, [planted()[0]] * plan.width)
+    assert max(next(covering) for _ in range(6)) < 0.5
+    covering.close()
+    assert cap / 3 < max(totals) <= cap
+    assert not any(buffer.size_bytes for buffer in buffers)
 
 
 def test_a_modulus_too_large_for_the_plan_is_refused(cpu):

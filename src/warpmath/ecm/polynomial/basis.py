@@ -1,5 +1,6 @@
 """The small primes whose product holds a coefficient of a polynomial product exactly."""
 
+import array
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -87,8 +88,10 @@ class Basis:
 def to_limbs(layout: Layout, values: Iterable[mpz]) -> NDArray[np.uint64]:
     """One row of limbs for each value."""
     top = mpz(layout.radix)  # A limb too many, so that leading zeros are kept.
-    rows = [np.array(gmpy2.unpack(value + top, layout.limb_bits), np.uint64) for value in values]
-    return np.ascontiguousarray(np.array(rows)[:, :-1])
+    limbs = array.array("Q")
+    for value in values:
+        limbs.extend(gmpy2.unpack(value + top, layout.limb_bits)[:-1])
+    return np.frombuffer(limbs, np.uint64).reshape(-1, layout.limbs)
 
 
 def _primes(bits: int, order: int, product_bits: int) -> tuple[int, ...]:

@@ -11,27 +11,34 @@ from warpmath.ecm.polynomial.steps import Operation as Op
 from warpmath.ecm.polynomial.steps import Step
 
 # The kernels' tables, and their time for each coefficient, grow as the square of N's length.
-KERNEL_MAX_BITS = 40_000
+# Near these sizes host.py catches up.
+KERNEL_MAX_BITS = {"avx512ifma": 33_000, "avx512": 20_000, "avx2": 20_000, "portable": 12_000}
 
 
 class _Rates(NamedTuple):
     """Nanoseconds for one vector."""
 
     limb_product: float
+    looped_limb_product: float
+    """Where field.h's product is too long for straight-line code."""
     limb_pass: float
     """One limb of a sum with its carry."""
+    matrix_entry: float
+    """One limb by one prime, in a conversion."""
     butterfly: float
 
 
 _RATES = {
-    "avx512ifma": _Rates(0.62, 1.0, 2.0),
-    "avx512": _Rates(0.40, 1.0, 2.4),
-    "avx2": _Rates(0.22, 0.7, 1.3),
-    "portable": _Rates(0.45, 0.6, 1.4),
+    "avx512ifma": _Rates(0.56, 0.60, 0.8, 0.80, 2.6),
+    "avx512": _Rates(0.40, 0.48, 0.8, 0.53, 3.2),
+    "avx2": _Rates(0.24, 0.27, 0.7, 0.33, 1.9),
+    "portable": _Rates(0.50, 1.05, 1.4, 0.60, 2.4),
 }
+_STRAIGHT_LINE_LIMBS = 24
 _PRODUCT_PASSES = 2  # A product's carries and copies, beside its limb products.
 _SUM_PASSES = 2  # A sum or a difference, with its reduction.
 _CONVERSION_BUTTERFLIES = 1.0  # For each prime, beside the limb products.
+_CACHED_SIZE, _UNCACHED_PENALTY = 4096, 0.04  # The slowdown for each doubling beyond that size.
 _LADDER_PRODUCTS = 4 * 30 * 13  # A walk's four ladders.
 
 # Residue products and sums for each vector of a step that has no convolution.
@@ -63,7 +70,8 @@ _PRODUCTS = {
 def product_seconds(layout: Layout) -> float:
     """One call of `product` in field.h."""
     rates, limbs = _RATES[layout.isa], layout.limbs
-    return 1e-9 * limbs * (2 * limbs * rates.limb_product + _PRODUCT_PASSES * rates.limb_pass)
+    rate = rates.limb_product if limbs <= _STRAIGHT_LINE_LIMBS else rates.looped_limb_product
+    return 1e-9 * limbs * (2 * limbs * rate + _PRODUCT_PASSES * rates.limb_pass)
 
 
 def launch_seconds(threads: int) -> float:
@@ -79,7 +87,7 @@ class Costs:
 
     @staticmethod
     def of(isa: str, bits: int) -> "Costs":
-        return Costs(bits, Basis.choose(isa, bits) if bits <= KERNEL_MAX_BITS else None)
+        return Costs(bits, Basis.choose(isa, bits) if bits <= KERNEL_MAX_BITS[isa] else None)
 
     @property
     def lanes(self) -> int:
@@ -103,13 +111,15 @@ def _kernel_seconds(layout: Layout, primes: int, operation: Op, count: int, size
         return (vectors * products + ladders) * product_seconds(layout) + vectors * sums * one_sum
     conversions, transforms, sums = _PRODUCTS[operation]
     butterflies = conversions * _CONVERSION_BUTTERFLIES + transforms * (math.log2(size) + 1) / 2
-    per_prime = conversions * layout.limbs * rates.limb_product + butterflies * rates.butterfly
+    per_prime = conversions * layout.limbs * rates.matrix_entry + butterflies * rates.butterfly
+    if size > _CACHED_SIZE:
+        per_prime *= 1 + _UNCACHED_PENALTY * math.log2(size / _CACHED_SIZE)
     return vectors * (1e-9 * primes * per_prime + sums * one_sum)
 
 
 def _gmp_seconds(bits: float) -> float:
     """One product of two integers of this size: Toom's method at first, then transforms."""
-    return 1e-7 + min(2.2e-12 * bits**1.5, 3e-10 * bits * math.log2(bits))
+    return 1e-7 + min(5.5e-12 * bits**1.5, 4e-10 * bits * math.log2(bits))
 
 
 def _host_seconds(bits: int, operation: Op, count: int, size: int) -> float:

@@ -1,4 +1,4 @@
-"""Runs steps with gmpy2, on one thread and with one lane.
+"""Runs steps with gmpy2: one thread a curve, with one lane.
 
 A polynomial product is one product of integers (Kronecker's substitution). That needs no tables,
 and its time grows little faster than N's length, so it takes over from the kernels for huge N.
@@ -6,6 +6,7 @@ and its time grows little faster than N's length, so it takes over from the kern
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import gmpy2
 import numpy as np
@@ -43,7 +44,7 @@ class HostMachine:
     def __init__(
         self, costs: Costs, program: Program, baby_terms: NDArray[np.uint32], moduli: Sequence[mpz]
     ) -> None:
-        self._costs = costs
+        self._costs, self._pool = costs, ThreadPoolExecutor(len(moduli), "warpmath-host")
         self._curves = [_Memory(n, program.residues, baby_terms.tolist()) for n in moduli]
 
     def write(self, curve: int, place: int, values: Sequence[mpz]) -> None:
@@ -54,16 +55,21 @@ class HostMachine:
 
     def run(self, steps: Sequence[Step]) -> Iterator[float]:
         for step in steps:
-            deadline = time.monotonic() + _STRETCH_SECONDS
-            for memory in self._curves:
-                for _ in memory.run(step):
-                    if time.monotonic() > deadline:
-                        yield 0.0
-                        deadline = time.monotonic() + _STRETCH_SECONDS
+            running = [memory.run(step) for memory in self._curves]
+            while any(list(self._pool.map(_advance, running))):
+                yield 0.0
             yield self._costs.seconds(step)
 
     def close(self) -> None:
+        self._pool.shutdown()
         self._curves = []
+
+
+def _advance(work: Iterator[None]) -> bool:
+    """Work for a stretch, and say whether any may be left."""
+    deadline = time.monotonic() + _STRETCH_SECONDS
+    with gmpy2.context(allow_release_gil=True):
+        return any(time.monotonic() > deadline for _ in work)
 
 
 class _Memory:

@@ -21,6 +21,7 @@ _MAX_REPEATED = 0.15  # Each piece builds F and evaluates H anew. That may add t
 _MEMBER_VECTORS = 32  # The least that a thread's share of an array may be.
 # The host's work for each thread's reports, at the start and end and in each block.
 _HOST_SECONDS, _HOST_BLOCK_SECONDS = 1e-3, 1.5e-4
+_SETUP_SECONDS = 1e-3  # Tables and lists of steps, which a group of curves shares.
 _PAGE_SECONDS_PER_BYTE = 4e-10  # Fresh memory comes from the system a page at a time.
 
 
@@ -89,9 +90,8 @@ def _best(
         wheel, timing = Wheel.choose(degree), _timing(isa, bits, degree, width, team)
         blocks = wheel.blocks(start, stop)
         end = min(stop, wheel.reach(start, -(-blocks // timing.pieces(blocks))))
-        return -(-curves // width) * timing.seconds(blocks), Plan(
-            bits, start, end, width, team, degree
-        )
+        seconds = -(-curves // width) * timing.seconds(blocks)
+        return seconds, Plan(bits, start, end, width, team, degree)
 
     shapes = _shapes(costs, start, stop, min(curves, threads), threads, memory)
     return min((assess(*shape) for shape in shapes), key=lambda option: option[0])
@@ -103,8 +103,6 @@ def _shapes(
     """Each (degree, width, team) worth a look. The smallest is offered even if it does not fit."""
     degree = LEAF_DEGREE * max(costs.lanes, 2)
     yield degree, 1, 1
-    if costs.basis is None:
-        widest = threads = 1
     while degree <= (costs.basis.max_degree if costs.basis else MAX_DEGREE):
         # Fewer curves with more threads each leave room for a larger degree.
         teams = {threads // width for width in range(1, widest + 1)}
@@ -141,5 +139,5 @@ def _timing(isa: str, bits: int, degree: int, width: int, team: int) -> _Timing:
     block = seconds(program.absorb_g(False) + walk) + _HOST_BLOCK_SECONDS * host_work
     once = seconds([program.babies()]) + seconds(program.build_f() + walk)
     once += seconds(program.absorb_g(True) + program.evaluate_h()) + _HOST_SECONDS * host_work
-    once += _PAGE_SECONDS_PER_BYTE * _memory(costs, program, width)
+    once += _SETUP_SECONDS + _PAGE_SECONDS_PER_BYTE * _memory(costs, program, width)
     return _Timing(once - block, block)

@@ -18,6 +18,9 @@ from warpmath.ecm.polynomial.steps import A24_VECTOR, LEAF_DEGREE, POINT_VECTOR,
 from warpmath.ecm.polynomial.steps import Operation as Op
 
 BABY_STRIDE = 6
+# F's tree takes most of the memory. Its lowest levels are cheap, so they borrow arrays that are
+# free at the start and at the end, and are built twice.
+_BORROWING_LEVELS = 3
 
 
 class Constant(IntEnum):
@@ -89,7 +92,14 @@ class Program:
 
     def _level(self, degree: int) -> int:
         """The nodes of F's tree that have this degree."""
-        return self._array(5 + (degree // LEAF_DEGREE).bit_length())
+        height = (degree // LEAF_DEGREE).bit_length() - 1
+        if height < self._borrowing:
+            return (self._wide, self._wide + self.degree, self.g)[height]
+        return self._array(6 + height - self._borrowing)
+
+    @property
+    def _borrowing(self) -> int:
+        return min(_BORROWING_LEVELS, len(self._sizes))
 
     @property
     def residues(self) -> int:
@@ -107,14 +117,20 @@ class Program:
         return self._walk(Op.GIANTS, self.g)._replace(first=first, stride=stride)
 
     def build_f(self) -> list[Step]:
-        d, f = self.degree, self._level(self.degree)
+        f = self._level(self.degree)
         return [
             self._walk(Op.NORMALISE, self.roots),
             self._fold(Op.DIFFERENCES, Report.F_BY_ROOTS, self.roots, Constant.PROBE),
-            Step(Op.LEAVES, self._level(LEAF_DEGREE), self.roots, length=d),
-            *(Step(Op.MERGE, self._level(n), self._level(n // 2), 0, d, n) for n in self._sizes),
+            *self._tree_of_f(),
             self._fold(Op.HORNER, Report.F_BY_COEFFICIENTS, f, Constant.PROBE_POWER),
             *self._invert_f(),
+        ]
+
+    def _tree_of_f(self) -> list[Step]:
+        d = self.degree
+        return [
+            Step(Op.LEAVES, self._level(LEAF_DEGREE), self.roots, length=d),
+            *(Step(Op.MERGE, self._level(n), self._level(n // 2), 0, d, n) for n in self._sizes),
         ]
 
     def _invert_f(self) -> list[Step]:
@@ -171,6 +187,7 @@ class Program:
         return [
             _product(Op.HIGH, h, h, self._reciprocal, d),
             Step(Op.WEIGHTED, 0, f, h, d, report=self.report(Report.TRACE_AT_TOP)),
+            *self._tree_of_f()[: self._borrowing],
             *(Step(Op.SPLIT, h, self._level(n // 2), 0, d, n) for n in reversed(self._sizes)),
             Step(Op.VALUES, h, self.roots, length=d),
             self._fold(Op.DIFFERENCES, Report.RESULT, h, Constant.ZERO),
