@@ -17,6 +17,7 @@ import pytest
 from gmpy2 import mpz
 
 from warpmath.devices import cxx
+from warpmath.devices.base import pack
 from warpmath.devices.cpu import CpuDevice
 from warpmath.ecm import polynomial
 from warpmath.ecm.curves import Curve, Sigma
@@ -122,10 +123,30 @@ def test_baby_and_giant_steps_reach_every_number_prime_to_the_stride(degree, sta
         assert (from_below | from_above).all()
 
 
-@pytest.mark.parametrize("team", [1, 2, 3])
+@pytest.mark.parametrize("team", [1, 3, 4])
 def test_orders_at_the_edges_with_each_instruction_set(each_cpu, team):
     stop = int(gmpy2.prev_prime(25 * 10**6))
     assert_found(each_cpu, 10**5, stop, edge_orders(10**5, stop), degree=1024, width=2, team=team)
+
+
+@pytest.mark.parametrize("team", [2, 5, 8])
+@pytest.mark.parametrize("order", [1, -1])
+def test_no_thread_of_a_team_needs_another_to_keep_pace(cpu, monkeypatch, team, order):
+    """Each member runs a whole launch before the next begins, from either end of the team."""
+    load = cpu.load
+
+    def in_turn(source):
+        library = load(source)._library
+
+        def launch(kernel, items, *arguments):
+            for item in range(items)[::order]:
+                getattr(library, kernel)(pack(arguments), item, item + 1)
+
+        return SimpleNamespace(launch=launch)
+
+    monkeypatch.setattr(cpu, "load", in_turn)
+    orders = edge_orders(10**5, 10**8, 1)
+    assert_found(cpu, 10**5, 10**8, orders, degree=2048, width=1, team=team)
 
 
 def test_every_order_from_the_smallest(cpu):

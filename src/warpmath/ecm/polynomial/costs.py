@@ -119,7 +119,7 @@ def _kernel_seconds(layout: Layout, primes: int, operation: Op, count: int, size
 
 def _gmp_seconds(bits: float) -> float:
     """One product of two integers of this size: Toom's method at first, then transforms."""
-    return 1e-7 + min(5.5e-12 * bits**1.5, 4e-10 * bits * math.log2(bits))
+    return 1e-7 + min(7e-12 * bits**1.5, 5e-10 * bits * math.log2(bits))
 
 
 def _host_seconds(bits: int, operation: Op, count: int, size: int) -> float:

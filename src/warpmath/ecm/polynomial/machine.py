@@ -14,7 +14,7 @@ from warpmath.devices.base import Buffer, Device, pack
 from warpmath.ecm.polynomial.basis import Basis, to_limbs
 from warpmath.ecm.polynomial.costs import Costs, launch_seconds
 from warpmath.ecm.polynomial.program import Program
-from warpmath.ecm.polynomial.steps import Step
+from warpmath.ecm.polynomial.steps import Operation, Step
 
 _WORD_BYTES = 8
 _ALIGNMENT_BYTES = 64
@@ -55,31 +55,39 @@ class Launch(NamedTuple):
 
 
 def launches(costs: Costs, program: Program, steps: Sequence[Step]) -> Iterator[Launch]:
-    """`steps` in groups that need no waiting among a curve's threads."""
-    rows: list[tuple[int, ...]] = []
-    total, team = 0.0, program.team
+    """`steps` in short groups that need no waiting among a curve's threads."""
+    waiting: Launch | None = None
     for step in steps:
-        seconds = costs.seconds(step)
-        span = min(step.length, max(step.size, _SPAN_VECTORS * program.lanes))
-        spans = step.length // span
-        whole_spans = spans % team == 0 or spans >= _UNEVEN_SPANS * team
-        short = seconds < _STRETCH_SECONDS * team or spans > 1
-        phases = (_ALL_PHASES,) if not step.size or (whole_spans and short) else _SEPARATE_PHASES
-        alone = team == 1 or (not step.report and seconds < len(phases) * launch_seconds(team))
-        if alone and team > 1:
-            phases = (_ALL_PHASES,)
-        for phase in phases:
-            part = seconds / len(phases)
-            if rows and (not alone or total + part > _STRETCH_SECONDS):
-                yield Launch(1, rows, total)
-                rows, total = [], 0.0
-            if alone:
-                rows.append((*step, span, phase))
-                total += part
-            else:
-                yield Launch(team, [(*step, span, phase)], part)
-    if rows:
-        yield Launch(1, rows, total)
+        for launch, is_local in _parts(step, costs.seconds(step), program):
+            if waiting and is_local and waiting.team == launch.team:
+                seconds = waiting.seconds + launch.seconds
+                if seconds < _STRETCH_SECONDS * launch.team:
+                    waiting = Launch(launch.team, waiting.rows + launch.rows, seconds)
+                    continue
+            if waiting:
+                yield waiting
+            waiting = launch if is_local else None
+            if not is_local:
+                yield launch
+    if waiting:
+        yield waiting
+
+
+def _parts(step: Step, seconds: float, program: Program) -> list[tuple[Launch, bool]]:
+    """A step's launches, and for each whether every thread keeps to its own part of the arrays."""
+    team, span = program.team, min(step.length, max(step.size, _SPAN_VECTORS * program.lanes))
+    spans = step.length // span
+    whole: list[tuple[int, ...]] = [(*step, span, _ALL_PHASES)]
+    even = spans % team == 0
+    aligned = even and step.length == program.degree and step.operation != Operation.WEIGHTED
+    if aligned and (spans > 1 or not step.size):
+        return [(Launch(team, whole, seconds), True)]
+    by_spans = not step.size or (spans > 1 and (even or spans >= _UNEVEN_SPANS * team))
+    phases = (_ALL_PHASES,) if by_spans else _SEPARATE_PHASES
+    if not step.report and seconds < len(phases) * launch_seconds(team):  # Not worth sharing.
+        return [(Launch(1, whole, seconds), True)]
+    part = seconds / len(phases)
+    return [(Launch(team, [(*step, span, phase)], part), team == 1) for phase in phases]
 
 
 class KernelMachine:

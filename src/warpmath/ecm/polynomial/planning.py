@@ -106,7 +106,8 @@ def _shapes(
     while degree <= (costs.basis.max_degree if costs.basis else MAX_DEGREE):
         # Fewer curves with more threads each leave room for a larger degree.
         teams = {threads // width for width in range(1, widest + 1)}
-        for team in sorted({min(team, largest_team(costs, degree)) for team in teams} | {1}):
+        teams |= {1 << k for k in range(threads.bit_length())}  # These wait least often.
+        for team in sorted({min(team, largest_team(costs, degree)) for team in teams}):
             program = Program(degree, costs.lanes, team)
             width = min(widest, threads // team)
             while width and _memory(costs, program, width) > memory:

@@ -1,7 +1,7 @@
 // Stage 2 of ECM by polynomial arithmetic: the kernels that run program.py's steps.
 //
 // One launch takes several curves through the same list of steps. A curve has a team of threads,
-// which cannot wait for each other, so a team of more than one gets one step a launch.
+// which cannot wait for each other, so machine.py ends a launch wherever they would have to.
 
 #include "ecm/polynomial/kernels/leaves.h"
 #include "ecm/polynomial/kernels/products.h"
