@@ -113,7 +113,7 @@ def test_baby_and_giant_steps_reach_every_number_prime_to_the_stride(degree, sta
     is_baby[babies[babies < stride]] = True
     first = wheel.first_giant(start)
     for stop in (start + 1, wheel.reach(start, 2), wheel.reach(start, 2) + 1):
-        last = first + wheel.blocks(start, stop) * degree - 1
+        last = first + wheel.first_block(start, stop) + (wheel.blocks(start, stop) - 1) * degree - 1
         q = np.r_[
             start + 1 : min(stop, start + 2 * stride) + 1, max(start, stop - stride) + 1 : stop + 1
         ]
@@ -145,20 +145,23 @@ def test_no_thread_of_a_team_needs_another_to_keep_pace(cpu, monkeypatch, team, 
         return SimpleNamespace(launch=launch)
 
     monkeypatch.setattr(cpu, "load", in_turn)
-    orders = edge_orders(10**5, 10**8, 1)
-    assert_found(cpu, 10**5, 10**8, orders, degree=2048, width=1, team=team)
+    stop = Wheel.choose(2048).reach(10**5, 2) + 10**5  # With a short first block.
+    assert_found(cpu, 10**5, stop, edge_orders(10**5, stop, 1), degree=2048, width=1, team=team)
 
 
 def test_every_order_from_the_smallest(cpu):
     assert_found(cpu, 1, 1500, [q for q in range(1500) if gmpy2.is_prime(q)], degree=64)
 
 
-def test_orders_at_the_seams_of_blocks(cpu):
-    start, wheel = 3000, Wheel.choose(128)
-    seams = [wheel.reach(start, blocks) + k * wheel.stride for blocks in (1, 2) for k in (0, 1)]
+@pytest.mark.parametrize("short", [64, 128, 256])
+def test_orders_at_the_seams_of_blocks(cpu, short):
+    start, wheel = 3000, Wheel.choose(256)
+    ends = [(wheel.first_giant(start) + short + 256 * k - 1) * wheel.stride for k in range(3)]
+    seams = [end + k * wheel.stride for end in ends[:2] for k in (0, 1)]
     orders = [int(near(seam)) for seam in seams for near in (gmpy2.prev_prime, gmpy2.next_prime)]
-    stop = wheel.reach(start, 3)
-    assert_found(cpu, start, stop, [*orders, int(gmpy2.prev_prime(stop))], degree=128)
+    stop = ends[2]
+    assert (wheel.blocks(start, stop), wheel.first_block(start, stop)) == (3, short)
+    assert_found(cpu, start, stop, [*orders, int(gmpy2.prev_prime(stop))], degree=256)
 
 
 @pytest.mark.parametrize(("start", "stop"), [(10**6, 10**9), (10**15 - 10**8, 10**15)])

@@ -56,40 +56,42 @@ class _Group:
         self.curves = [CurveRun(self.machine, program, i, *point) for i, point in enumerate(points)]
 
     def run(self) -> Iterator[float]:
-        program, blocks = self._program, self._wheel.blocks(self._plan.start, self._plan.stop)
-        once = [
-            program.babies(),
-            *program.build_f(),
-            *program.absorb_g(True),
-            *program.evaluate_h(),
-        ]
-        total = self._seconds(once) + blocks * self._costs.seconds(program.giants(1, 1))
-        total += (blocks - 1) * self._seconds(program.absorb_g(False))
-        done = 0.0
-        for steps in self._stretches(blocks):
+        program, start, stop = self._program, self._plan.start, self._plan.stop
+        blocks, short = self._wheel.blocks(start, stop), self._wheel.first_block(start, stop)
+        once = [program.babies(), *program.build_f(), *program.evaluate_h()]
+        once += [program.giants(1, 1, short), *program.begin_h(short)]
+        block = [program.giants(1, 1, program.degree), *program.absorb_g()]
+        done, total = 0.0, self._seconds(once) + (blocks - 1) * self._seconds(block)
+        for steps in self._stretches(blocks, short):
             for seconds in self.machine.run(steps):
                 done += seconds
                 yield min(done / total, 1.0)
             if all(curve.rest == 1 for curve in self.curves):
                 return
 
-    def _stretches(self, blocks: int) -> Iterator[list[Step]]:
+    def _stretches(self, blocks: int, short: int) -> Iterator[list[Step]]:
         """The steps, cut wherever the host has work to do. It does that work between yields."""
-        program, stride = self._program, self._wheel.stride
+        program, degree, stride = self._program, self._program.degree, self._wheel.stride
         first = self._wheel.first_giant(self._plan.start) * stride
         yield from self._walk([], program.babies())
-        yield from self._walk(program.build_f(), program.giants(first, stride))
+        yield from self._walk(program.build_f(), program.giants(first, stride, short))
         for curve in self.curves:
             baby = 1 + BABY_STRIDE * int(self._terms[curve.sample])
-            curve.plant(curve.check_sample(program.roots, baby))
-        for block in range(1, blocks):
-            first += program.degree * stride
-            yield from self._walk(program.absorb_g(block == 1), program.giants(first, stride))
-        normalise, *absorb = program.absorb_g(blocks == 1)
-        yield [normalise]
+            curve.plant(curve.check_root(program.roots + curve.sample, baby))
+
+        yield program.begin_h(short)
         for curve in self.curves:
-            curve.check_sample(program.g, first + curve.sample * stride)
-        yield absorb + program.evaluate_h()
+            giant = curve.sample % short
+            curve.check_root(program.g + giant, first + giant * stride)
+            if short < degree:
+                curve.write_leading_one(program.h + short)
+
+        pending: list[Step] = []
+        for block in range(blocks - 1):
+            giants = program.giants(first + (short + block * degree) * stride, stride, degree)
+            yield from self._walk(pending, giants)
+            pending = pending or program.absorb_g()
+        yield pending + program.evaluate_h()
         for curve in self.curves:
             curve.conclude()
 

@@ -40,7 +40,7 @@ class CurveRun:
         rng = random.Random(int(self._x))
         self._probe = mpz(rng.randrange(int(curve.n)))
         self.sample = rng.randrange(program.degree)
-        """Which of each walk's points the host looks at."""
+        """Which baby step the host looks at."""
 
         constants = dict.fromkeys(Constant, mpz(0)) | {
             Constant.POINT: self._x,
@@ -66,9 +66,9 @@ class CurveRun:
         inverses = [gmpy2.invert(z, self.rest) if self.rest > 1 else z for z in denominators]
         self._machine.write(self._index, self._program.report(Report.DENOMINATORS), inverses)
 
-    def check_sample(self, place: int, multiple: int) -> mpz:
-        """The sampled root among those at `place`, which must be the x of `multiple` Q."""
-        (root,) = self._machine.read(self._index, place + self.sample, 1)
+    def check_root(self, place: int, multiple: int) -> mpz:
+        """The residue at `place`, which must be the x of `multiple` Q."""
+        (root,) = self._machine.read(self._index, place, 1)
         one = mpz(1)
         (x, z), _ = self._curve.ladder((one, mpz(0)), (self._x, one), self._x, f"{multiple:b}")
         self._require(f"the point {multiple} Q is wrong", root * z - x)
@@ -77,6 +77,9 @@ class CurveRun:
     def plant(self, root: mpz) -> None:
         place = self._program.constant(Constant.PLANTED)
         self._machine.write(self._index, place, [root] * self._program.lanes)
+
+    def write_leading_one(self, place: int) -> None:
+        self._machine.write(self._index, place, [mpz(i == 0) for i in range(self._program.lanes)])
 
     def conclude(self) -> None:
         """After the evaluation."""

@@ -43,6 +43,8 @@ class _Timing(NamedTuple):
 
     fixed: float
     block: float
+    first_block: float
+    """It needs no product mod F. This time is part of `fixed` and one `block` together."""
 
     def pieces(self, blocks: int) -> int:
         """Into how many equal pieces a range is cut."""
@@ -90,7 +92,8 @@ def _best(
         wheel, timing = Wheel.choose(degree), _timing(isa, bits, degree, width, team)
         blocks = wheel.blocks(start, stop)
         end = min(stop, wheel.reach(start, -(-blocks // timing.pieces(blocks))))
-        seconds = -(-curves // width) * timing.seconds(blocks)
+        saved = (1 - wheel.first_block(start, stop) / degree) * timing.first_block
+        seconds = -(-curves // width) * (timing.seconds(blocks) - saved)
         return seconds, Plan(bits, start, end, width, team, degree)
 
     shapes = _shapes(costs, start, stop, min(curves, threads), threads, memory)
@@ -136,9 +139,10 @@ def _timing(isa: str, bits: int, degree: int, width: int, team: int) -> _Timing:
 
     # The host's work is serial, and part of it grows with the cost of a product.
     host_work = width * (1 + team) / 2 * (1 + (bits / 3000) ** 1.5)
-    walk = [program.giants(1, 1)]
-    block = seconds(program.absorb_g(False) + walk) + _HOST_BLOCK_SECONDS * host_work
+    walk = [program.giants(1, 1, degree)]
+    block = seconds(program.absorb_g() + walk) + _HOST_BLOCK_SECONDS * host_work
     once = seconds([program.babies()]) + seconds(program.build_f() + walk)
-    once += seconds(program.absorb_g(True) + program.evaluate_h()) + _HOST_SECONDS * host_work
+    once += seconds(program.begin_h(degree)) + seconds(program.evaluate_h())
+    once += _HOST_SECONDS * host_work
     once += _SETUP_SECONDS + _PAGE_SECONDS_PER_BYTE * _memory(costs, program, width)
-    return _Timing(once - block, block)
+    return _Timing(once - block, block, seconds(walk + program.begin_h(degree)))

@@ -113,8 +113,8 @@ class Program:
     def babies(self) -> Step:
         return self._walk(Op.BABIES, self.roots)._replace(first=1, stride=BABY_STRIDE)
 
-    def giants(self, first: int, stride: int) -> Step:
-        return self._walk(Op.GIANTS, self.g)._replace(first=first, stride=stride)
+    def giants(self, first: int, stride: int, count: int) -> Step:
+        return self._walk(Op.GIANTS, self.g)._replace(first=first, stride=stride, length=count)
 
     def build_f(self) -> list[Step]:
         f = self._level(self.degree)
@@ -154,7 +154,14 @@ class Program:
             ]
         return steps
 
-    def absorb_g(self, is_first: bool) -> list[Step]:
+    def begin_h(self, degree: int) -> list[Step]:
+        """H <- G mod F. If G's degree is below d, the host must supply its leading 1."""
+        d, h = self.degree, self.h
+        if degree == d:
+            return [*self._build_g(h, d), Step(Op.SUBTRACT, h, h, self._level(d), d)]
+        return [Step(Op.SUBTRACT, h, self.roots, self.roots, d), *self._build_g(h, degree)]
+
+    def absorb_g(self) -> list[Step]:
         """H <- H (G - F) mod F.
 
         With P that product and q = P div F, the remainder P - q F has degree below d. So it can
@@ -162,17 +169,9 @@ class Program:
         """
         d, f, g, h = self.degree, self._level(self.degree), self.g, self.h
         low, high = self._wide, self._wide + d
-        steps = [
-            self._walk(Op.NORMALISE, g),
-            self._fold(Op.DIFFERENCES, Report.H_BY_ROOTS, g, Constant.PLANTED),
-            Step(Op.LEAVES, low, g, length=d),
-            *(Step(Op.MERGE, low, low, 0, d, n) for n in self._sizes),
-            Step(Op.SUBTRACT, h if is_first else g, low, f, d),
-        ]
-        if is_first:
-            return steps
         return [
-            *steps,
+            *self._build_g(low, d),
+            Step(Op.SUBTRACT, g, low, f, d),
             _product(Op.MULTIPLY, low, h, g, d),
             _product(Op.HIGH, g, high, self._reciprocal, d),
             _product(Op.CYCLIC, h, g, f, d // 2),
@@ -180,6 +179,15 @@ class Program:
             Step(Op.ADD, h, h, high, d),
             Step(Op.SUBTRACT, h, h, g, d),
         ]
+
+    def _build_g(self, out: int, degree: int) -> list[Step]:
+        steps = [
+            self._walk(Op.NORMALISE, self.g),
+            self._fold(Op.DIFFERENCES, Report.H_BY_ROOTS, self.g, Constant.PLANTED),
+            Step(Op.LEAVES, out, self.g),
+            *(Step(Op.MERGE, out, out, size=n) for n in self._sizes if n <= degree),
+        ]
+        return [step._replace(length=degree) for step in steps]
 
     def evaluate_h(self) -> list[Step]:
         """Leaves H's values in its own place, in the order of the roots."""

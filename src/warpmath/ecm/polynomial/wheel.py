@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from warpmath.ecm.polynomial.program import BABY_STRIDE
 
 _SMALL_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)
+_SHORTEST_BLOCK = 64  # A leaf in each lane of the widest vectors.
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,20 @@ class Wheel:
 
     def blocks(self, start: int, stop: int) -> int:
         """The blocks of `degree` giant steps that cover (start, stop]."""
-        return (-(-stop // self.stride) - self.first_giant(start)) // self.degree + 1
+        return -(-self._giants(start, stop) // self.degree)
+
+    def first_block(self, start: int, stop: int) -> int:
+        """The giant steps in the first block. It is cut short if full ones would overshoot."""
+        full, rest = divmod(self._giants(start, stop) - 1, self.degree)
+        short = max(1 << rest.bit_length(), _SHORTEST_BLOCK)
+        return min(short, self.degree) if full else self.degree
 
     def reach(self, start: int, blocks: int) -> int:
         """The largest stop that `blocks` blocks cover."""
         return (self.first_giant(start) + blocks * self.degree - 1) * self.stride
+
+    def _giants(self, start: int, stop: int) -> int:
+        return -(-stop // self.stride) - self.first_giant(start) + 1
 
 
 def _prime_factors(n: int) -> list[int]:
