@@ -1,6 +1,7 @@
 """Stage 2 of ECM for large B2, on the CPU: the polynomial continuation (Montgomery, 1992).
 
 planning.py   chooses the degree, the stride and the threads for a range, within the memory
+wheel.py      the stride between giant steps, and which baby steps go with it
 costs.py      models the time of each step
 program.py    the algorithm, as lists of the steps in steps.py
 covering.py   runs it, and curve.py does each curve's inversions and checks

@@ -44,7 +44,7 @@ class _Timing(NamedTuple):
     fixed: float
     block: float
     first_block: float
-    """It needs no product mod F. This time is part of `fixed` and one `block` together."""
+    """What a short first block saves a share of."""
 
     def pieces(self, blocks: int) -> int:
         """Into how many equal pieces a range is cut."""

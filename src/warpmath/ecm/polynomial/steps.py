@@ -52,7 +52,7 @@ class Operation(IntEnum):
     DOT = auto()
     """Adds each a_i b_i to the report."""
     WEIGHTED = auto()
-    """Adds each (length - i) a_i b_(length - 1 - i) to a report of zeros."""
+    """Adds each (length - i) a_i b_(length - 1 - i) to the report, which must start at zero."""
 
 
 class Step(NamedTuple):

@@ -26,7 +26,7 @@ static void sweep(const Workspace& work, const Step& step) {
       default: {  // kWeighted
         Residue mirrored, weight{};
         WM_EACH_LIMB(i) mirrored.limb[i] = reversed(b[total - 1 - v].limb[i]);
-        weight.limb[0] = splat(step.length) - lane_index(v);
+        weight.limb[0] = splat(step.length) - progression(v * kLanes, 1);
         report = plus(report, short_product(product(a[v], mirrored, m), weight, m), m);
       }
     }

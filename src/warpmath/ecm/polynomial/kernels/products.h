@@ -117,6 +117,8 @@ static void multiply(const Workspace& work, const Step& step) {
   if (step.phase == kFinish) products.finish(work.share(total / 2));
   if (step.phase == kConvolve) {
     const Range mine = work.share(primes * spans);
-    for (u64 i = mine.begin; i < mine.end; ++i) products.convolve(i / spans, i % spans * span, span);
+    for (u64 i = mine.begin; i < mine.end; ++i) {
+      products.convolve(i / spans, i % spans * span, span);
+    }
   }
 }

@@ -24,7 +24,9 @@ struct Prime {
 WM_INLINE Limb add_upper(Limb sum, Limb a, Limb b) { return add_high(sum, a, b); }
 WM_INLINE Limb upper_word(Limb a) { return a >> kWordBits; }
 WM_INLINE Limb upper_word(const Column& c) { return carry_out(c); }
-WM_INLINE Limb reduced(Limb a, Limb m) { return Limb(_mm512_min_epu64(__m512i(a), __m512i(a - m))); }
+WM_INLINE Limb reduced(Limb a, Limb m) {
+  return Limb(_mm512_min_epu64(__m512i(a), __m512i(a - m)));
+}
 
 #elif defined(WM_ISA_PORTABLE)
 
@@ -35,7 +37,9 @@ WM_INLINE Limb reduced(Limb a, Limb m) { return a - m < a ? a - m : a; }
 
 #else
 
-WM_INLINE Limb add_upper(Limb sum, Limb a, Limb b) { return sum + (low_product(a, b) >> kWordBits); }
+WM_INLINE Limb add_upper(Limb sum, Limb a, Limb b) {
+  return sum + (low_product(a, b) >> kWordBits);
+}
 WM_INLINE Limb upper_word(Limb a) { return a >> kWordBits; }
 WM_INLINE Limb upper_word(const Column& c) { return c.total >> kWordBits; }
 WM_INLINE Limb reduced(Limb a, Limb m) {
@@ -77,6 +81,12 @@ struct SmallField {
 
 WM_INLINE Word& lane_of(Limb& limb, int lane) { return reinterpret_cast<Word*>(&limb)[lane]; }
 WM_INLINE Word first_lane(Limb limb) { return lane_of(limb, 0); }
+// Lane l gets first + l stride.
+WM_INLINE Limb progression(u64 first, u64 stride) {
+  Limb terms;
+  for (int lane = 0; lane < kLanes; ++lane) lane_of(terms, lane) = first + lane * stride;
+  return terms;
+}
 WM_INLINE Limb load_unaligned(const Word* words) {
   Limb limb;
   __builtin_memcpy(&limb, words, sizeof limb);

@@ -14,7 +14,9 @@ static void tabulate_roots(Word* w, u64 count, Word root, const Prime& prime) {
   w[0] = prime.one;
   for (u64 n = 1; n < count; n *= 2) {
     Limb z = splat(root);
-    for (u64 order = 2 * count; order > 4 * n; order /= 2) z = field.exact_times(z, field.factor(z));
+    for (u64 order = 2 * count; order > 4 * n; order /= 2) {
+      z = field.exact_times(z, field.factor(z));
+    }
     const Factor by = field.factor(z);
     for (u64 k = 0; k < n; k += kLanes) {
       const Limb next = field.exact_times(load_unaligned(w + k), by);

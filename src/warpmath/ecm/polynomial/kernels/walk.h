@@ -32,7 +32,7 @@ static WM_OUTLINE Point choose(Limb mask, const Point& if_set, const Point& if_c
 static Point multiples(const Workspace& work, u64 first, u64 stride) {
   const Modulus& m = work.m;
   const Point q{work.residues[kPointVector], broadcast(m.one)};
-  const Limb k = splat(first) + lane_index(0) * stride;
+  const Limb k = progression(first, stride);
   Point low{q.z, Residue{}}, high = q;
   for (int bit = 63 - __builtin_clzll(first + (kLanes - 1) * stride); bit >= 0; --bit) {
     const Limb set = -(k >> bit & 1);
