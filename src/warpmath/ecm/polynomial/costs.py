@@ -29,12 +29,13 @@ class _Rates(NamedTuple):
 
 
 _RATES = {
-    "avx512ifma": _Rates(0.56, 0.60, 0.8, 0.80, 2.6),
-    "avx512": _Rates(0.40, 0.48, 0.8, 0.53, 3.2),
-    "avx2": _Rates(0.24, 0.27, 0.7, 0.33, 1.9),
+    "avx512ifma": _Rates(0.56, 0.60, 0.8, 0.75, 2.4),
+    "avx512": _Rates(0.40, 0.48, 0.8, 0.50, 3.0),
+    "avx2": _Rates(0.24, 0.27, 0.7, 0.30, 1.75),
     "portable": _Rates(0.50, 1.05, 1.4, 0.60, 2.4),
 }
 _STRAIGHT_LINE_LIMBS = 24
+_CALL_NANOSECONDS = 5
 _PRODUCT_PASSES = 2  # A product's carries and copies, beside its limb products.
 _SUM_PASSES = 2  # A sum or a difference, with its reduction.
 _CONVERSION_BUTTERFLIES = 1.0  # For each prime, beside the limb products.
@@ -71,7 +72,8 @@ def product_seconds(layout: Layout) -> float:
     """One call of `product` in field.h."""
     rates, limbs = _RATES[layout.isa], layout.limbs
     rate = rates.limb_product if limbs <= _STRAIGHT_LINE_LIMBS else rates.looped_limb_product
-    return 1e-9 * limbs * (2 * limbs * rate + _PRODUCT_PASSES * rates.limb_pass)
+    per_limb = 2 * limbs * rate + _PRODUCT_PASSES * rates.limb_pass
+    return 1e-9 * (_CALL_NANOSECONDS + limbs * per_limb)
 
 
 def launch_seconds(threads: int) -> float:

@@ -21,7 +21,7 @@ _MAX_REPEATED = 0.15  # Each piece builds F and evaluates H anew. That may add t
 _MEMBER_VECTORS = 32  # The least that a thread's share of an array may be.
 # The host's work for each thread's reports, at the start and end and in each block.
 _HOST_SECONDS, _HOST_BLOCK_SECONDS = 1e-3, 1.5e-4
-_SETUP_SECONDS = 1e-3  # Tables and lists of steps, which a group of curves shares.
+_SETUP_SECONDS = 6e-4  # Tables and lists of steps, which a group of curves shares.
 _PAGE_SECONDS_PER_BYTE = 4e-10  # Fresh memory comes from the system a page at a time.
 
 
