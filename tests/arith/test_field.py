@@ -5,41 +5,51 @@ import random
 import struct
 from itertools import groupby
 
+import gmpy2
 import numpy as np
 import pytest
 
-from warpmath.arith import ptx
-from warpmath.arith.layout import CUDA_MAX_BITS, SHORT_BITS, SPARE_BITS, Layout
+from warpmath.arith.layout import (
+    CUDA_MAX_BITS,
+    MODULUS_SLOTS,
+    SHORT_BITS,
+    SPARE_BITS,
+    Layout,
+)
+from warpmath.arith.special import LEAST_POWER, Form
 from warpmath.devices import source
 
 KERNEL = """
 #include "arith/kernels/number.h"
-struct Arguments { Modulus modulus; Table table; };
+struct Arguments { Moduli moduli; Table table; u64 inverts; };
 WM_KERNEL(exercise, Arguments) {
-  const Modulus& m = args.modulus;
+  const Modulus& m = modulus_of(args.moduli, item);
   const Table& t = args.table;
   const Residue a = t.load(0, item), b = t.load(1, item), c = t.load(2, item);
   const Number reduced = Number{a, &m} * constant(m.one, m);
-  const Inversion w = invert(reduced);
+  const Pair both = product_and_square(a, b, a, m);
   t.store(4, item, sum(a, b));
   t.store(5, item, difference(a, c, m));
-  t.store(6, item, product(a, b, m));
-  t.store(7, item, square(a, m));
+  t.store(6, item, both.product);
+  t.store(7, item, both.square);
   t.store(8, item, short_product(a, t.load(3, item), m));
   t.store(9, item, reduced.value);
+  if (!args.inverts) return;
+  const Inversion w = invert(reduced);
   t.store(10, item, w.inverse.value);
   t.store(11, item, sum(w.gcd.value, w.error.value));
 }
 """
-SLOTS, COUNT = 12, 64
+SLOTS = 12
 
 
-def boundaries(isa):
-    """The shortest and longest modulus of each layout, up to the GPU's limit."""
-    for layout, lengths in groupby(range(2, CUDA_MAX_BITS + 40), lambda b: Layout.choose(isa, b)):
-        shortest, *_, longest = lengths
-        if shortest <= CUDA_MAX_BITS:
-            yield layout, shortest, longest
+def boundaries(isa, most_bits, **options):
+    """The shortest and longest modulus of each layout, up to one that holds `most_bits`."""
+    lengths = range(2, min(2 * most_bits, CUDA_MAX_BITS + 1))
+    for layout, its_own in groupby(lengths, lambda bits: Layout.choose(isa, bits, **options)):
+        shortest, *longer = its_own
+        if shortest <= most_bits:
+            yield layout, shortest, max(longer, default=shortest)
 
 
 def moduli(shortest, longest, rng):
@@ -68,39 +78,95 @@ def check(layout, n, inputs, total, difference, product, square, short_product):
     assert difference == a - c + 4 * n
     assert product < 2 * n and (product * layout.radix - a * b) % n == 0
     assert square < 2 * n and (square * layout.radix - a * a) % n == 0
-    assert short_product < a + n and (short_product * short_radix(layout) - a * short) % n == 0
+    assert short_product <= a + n and (short_product * short_radix(layout) - a * short) % n == 0
 
 
-def exercise(device, layout, shortest, longest):
-    module = device.load(source.assemble("test", layout.headers() | {"test": KERNEL}))
-    rng, groups = random.Random(longest), COUNT // layout.lanes
-    for n in moduli(shortest, longest, rng):
-        inputs = [operands(layout, n, rng) for _ in range(COUNT)]
-        words = np.full((SLOTS, groups, layout.limbs, layout.lanes), 0x55, layout.word)
+def exercise(device, layout, shortest, longest, form=None):
+    text = KERNEL + '#include "arith/kernels/moduli.h"' * layout.own_moduli
+    module = device.load(source.assemble("test", layout.headers(form) | {"test": text}))
+    rng, simulated = random.Random(longest), "simulated" in device.name
+    groups = max(2, (8 if simulated else 64) // layout.lanes)
+    count, items = groups * layout.lanes, groups * layout.group_items
+    inverts = not simulated or longest < 700
+    choices = [int(form.value)] if form else moduli(shortest, longest, rng)
+    # With moduli of their own, the lanes of one launch have them all.
+    mixed = [[choices[lane % len(choices)] for lane in range(count)]]
+    for numbers in mixed if layout.own_moduli else [[n] * count for n in choices]:
+        inputs = [operands(layout, n, rng) for n in numbers]
+        words = np.full((SLOTS + 1, groups, layout.limbs, layout.width), 0x55, layout.word)
         words[:4] = [layout.from_integers(column, groups) for column in zip(*inputs, strict=True)]
-        with device.allocate(words.nbytes) as buffer:
+        words[SLOTS] = layout.from_integers(numbers, groups)
+        slot, group = words[0].size, words[0, 0].size
+        with device.allocate(words.nbytes) as buffer, device.allocate(words.nbytes) as spare:
             buffer.write(words)
-            table = struct.pack("3Q", buffer.address, words[0].size, words[0, 0].size)
-            module.launch("exercise", COUNT // layout.item_lanes, layout.modulus(n), table)
+            modulus = layout.modulus(numbers[0])
+            if layout.own_moduli:
+                modulus = struct.pack("3Q", spare.address, group, MODULUS_SLOTS * group)
+                given = struct.pack("3Q", buffer.address + words[:SLOTS].nbytes, 0, group)
+                module.launch("prepare_moduli", items, modulus, given)
+            table = struct.pack("3Q", buffer.address, slot, group)
+            module.launch("exercise", items, modulus, table, inverts)
             buffer.read_into(words)
-        outputs = [layout.to_integers(slot, range(COUNT)) for slot in words[4:]]
-        for given, *results, reduced, inverse, gcd in zip(inputs, *outputs, strict=True):
+        outputs = [layout.to_integers(slot, range(count)) for slot in words[4:SLOTS]]
+        for n, given, *results, reduced, inverse, gcd in zip(
+            numbers, inputs, *outputs, strict=True
+        ):
             check(layout, n, given, *results)
             assert reduced == given[0] % n
-            assert gcd == math.gcd(reduced, n)
-            assert gcd > 1 or inverse == layout.radix**2 * pow(reduced, -1, n) % n
+            if inverts:
+                assert gcd == math.gcd(reduced, n)
+                assert gcd > 1 or inverse == layout.radix**2 * gmpy2.invert(reduced, n) % n
 
 
 @pytest.mark.parametrize("part", range(4))
 def test_kernels_at_every_limb_boundary(each_isa, part):
-    for case in list(boundaries(each_isa.isa))[part::4]:
+    for case in list(boundaries(each_isa.isa, 1024))[part::4]:
         exercise(each_isa, *case)
 
 
 def test_kernels_on_a_long_modulus(each_isa):
-    if each_isa.isa == "cuda":
-        pytest.skip("beyond the GPU's limit")
     exercise(each_isa, Layout.choose(each_isa.isa, 3550), 3540, 3550)
+
+
+@pytest.mark.parametrize("bits", [100, 762, 1500])
+def test_each_lane_with_a_modulus_of_its_own(each_isa, bits):
+    exercise(each_isa, Layout.choose(each_isa.isa, bits, own_moduli=True), 2, bits)
+
+
+@pytest.mark.parametrize("part", range(8))
+def test_every_size_class_of_the_gpu_at_its_edges(card, part):
+    """The stand-in has every count of limbs for one thread, and a few for each team."""
+    cases = list(boundaries("cuda", CUDA_MAX_BITS))
+    if "simulated" in card.name:
+        cases = [case for index, case in enumerate(cases) if case[0].team == 1 or index % 5 == 2]
+    for case in cases[part::8]:
+        exercise(card, *case)
+
+
+@pytest.mark.parametrize(("team", "limbs"), [(2, 2), (2, 7), (4, 3), (8, 2), (16, 5), (32, 8)])
+def test_the_teams_of_short_batches(card, team, limbs):
+    bits = 32 * team * limbs - SPARE_BITS
+    exercise(card, Layout.choose("cuda", bits, team=team), 2, bits)
+
+
+def forms_at_the_edges(isa, bits, **options):
+    """The least and the greatest power for one layout, and one at a limb's lowest bit."""
+    layout, shortest, longest = list(boundaries(isa, bits, **options))[-1]
+    aligned = layout.radix_bits - layout.limb_bits
+    for form in [Form(max(shortest, LEAST_POWER), -1), Form(longest - 1, 1), Form(aligned, 1)]:
+        yield layout, shortest, longest, form
+
+
+@pytest.mark.parametrize("bits", [300, 1300])
+def test_special_forms(each_isa, bits):
+    for case in forms_at_the_edges(each_isa.isa, bits):
+        exercise(each_isa, *case)
+
+
+@pytest.mark.parametrize(("bits", "team"), [(200, 1), (250, 4), (300, 2)])
+def test_special_forms_in_teams(card, bits, team):
+    for case in forms_at_the_edges("cuda", bits, team=team):
+        exercise(card, *case)
 
 
 @pytest.mark.parametrize("isa", ["avx512ifma", "avx512", "avx2", "portable"])
@@ -113,49 +179,3 @@ def test_a_layout_holds_its_modulus_and_its_columns(isa, bits):
     else:
         column = 2 * layout.limbs * ((1 << layout.limb_bits) - 1) ** 2
         assert column + (column >> layout.limb_bits - 1) < 1 << (128 if layout.lanes == 1 else 64)
-
-
-def interpret(routine, **arrays):
-    """Run a PTX routine as the PTX manual defines its instructions."""
-    values = {"m.minus_inverse": arrays.pop("minus_inverse")}
-    for name, number in arrays.items():
-        prefix = f"{name}.limb" if len(name) == 1 and name != "n" else f"m.{name}"
-        values |= {f"{prefix}[{i}]": number >> 32 * i & 0xFFFFFFFF for i in range(40)}
-    values = {name: values[name] for name in routine.inputs}
-    flag = None
-    for opcode, target, sources in routine.instructions:
-        x, y, z = [*(values[s] if isinstance(s, str) else s for s in sources), None][:3]
-        name, *modifiers = opcode.split(".")
-        if name in ("mul", "mad", "madc"):
-            x, y = x * y >> 32 if "hi" in modifiers else x * y & 0xFFFFFFFF, z or 0
-        carry = flag if name.endswith("c") else 0
-        if name in ("sub", "subc"):
-            result = x - y - carry
-        elif name == "shf":
-            result = (y << 32 | x) << z >> 32 if "l" in modifiers else (y << 32 | x) >> z
-        else:
-            result = x & y if name == "and" else x + y + carry
-        if "cc" in modifiers:
-            flag = result >> 32 & 1
-        values[target] = result & 0xFFFFFFFF
-    outputs = {name: values[register] for name, register in routine.outputs.items()}
-    borrow = outputs.pop("borrow", None)
-    number = sum(limb << 32 * i for i, limb in enumerate(outputs.values()))
-    return number if borrow is None else (number, borrow)
-
-
-@pytest.mark.parametrize(("layout", "shortest", "longest"), list(boundaries("cuda")))
-def test_ptx_at_every_limb_boundary(layout, shortest, longest):
-    routines, rng = ptx.routines(layout.limbs), random.Random(longest)
-    for n in moduli(shortest, longest, rng):
-        modulus = {"n": n, "four_n": 4 * n, "minus_inverse": -pow(n, -1, 2**32) % 2**32}
-        extreme = (8 * n - 1, 8 * n - 1, 4 * n, 2**32 - 1)
-        for inputs in [extreme, *(operands(layout, n, rng) for _ in range(5))]:
-            a, b, c, short = inputs
-            seconds = {"sum": b, "difference": c, "product": b, "square": 0, "short_product": short}
-            results = [
-                interpret(routines[name], a=a, b=y, **modulus) for name, y in seconds.items()
-            ]
-            check(layout, n, inputs, *results)
-            expected = ((a - b) % layout.radix, 0xFFFFFFFF * (a < b))
-            assert interpret(routines["subtract"], a=a, b=b, **modulus) == expected

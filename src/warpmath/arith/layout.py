@@ -7,20 +7,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmath.arith import ptx
+from warpmath.arith import ptx, ptx_team
+from warpmath.arith.special import Form
 from warpmath.devices.base import CUDA
 
 SPARE_BITS = 6  # R >= 64 N, so sums go into products unreduced. See kernels/field.h.
 SHORT_BITS = 32  # The least width of a short product's second factor.
-CUDA_MAX_BITS = 1024  # Beyond this, one thread's registers cannot hold a ladder step.
+MODULUS_SLOTS = 5  # `ModulusSlot` in kernels/field.h
+TEAMS = (1, 2, 4, 8, 16, 32)
+CUDA_MAX_LIMBS = 33  # A thread's registers hold no more.
+CUDA_MAX_BITS = TEAMS[-1] * CUDA_MAX_LIMBS * 32 - SPARE_BITS
+_MOST_LIMBS_WITH_OWN_MODULUS = 24  # Alone, a thread then needs registers for N and 4N too.
+_MOST_LIMBS_IN_A_TEAM = 21  # More are slower than twice the threads. The largest team has to.
 _VECTOR_MAX_BITS = 50_000  # IFMA's 64-bit column sums would overflow, and vectors leave the cache.
-_MIN_LIMBS = 3
-_LANES = {CUDA: 32, "avx512ifma": 8, "avx512": 8, "avx2": 4, "portable": 1}
+_MIN_LIMBS, _MIN_LIMBS_IN_A_TEAM = 3, 2
+_WIDTHS = {CUDA: 32, "avx512ifma": 8, "avx512": 8, "avx2": 4, "portable": 1}
 
 Words = NDArray[Any]
-"""Residues as a device holds them: shape (groups, limbs, lanes)."""
+"""Residues as a device holds them: shape (groups, limbs, width)."""
 Records = NDArray[np.uint8]
 """Residues in a form that no device changes: one row of little-endian bytes each."""
+
+
+def records(values: Sequence[int], size_bytes: int) -> Records:
+    data = b"".join([value.to_bytes(size_bytes, "little") for value in values])
+    return np.frombuffer(data, np.uint8).reshape(len(values), size_bytes)
 
 
 @dataclass(frozen=True)
@@ -29,17 +40,27 @@ class Layout:
 
     isa: str
     limbs: int
+    """In one thread."""
     limb_bits: int
+    team: int = 1
+    """The CUDA threads that share a residue."""
+    own_moduli: bool = False
+    """Each lane takes its modulus from a table. A team always does."""
 
     @staticmethod
-    def choose(isa: str, bits: int) -> "Layout":
-        """The fewest limbs that hold a modulus of `bits` bits."""
+    def choose(isa: str, bits: int, own_moduli: bool = False, team: int | None = None) -> "Layout":
+        """The fewest limbs that hold a modulus of `bits` bits; by default in the smallest team."""
 
-        def cut(limb_bits: int) -> Layout:
-            return Layout(isa, max(_MIN_LIMBS, -(-(bits + SPARE_BITS) // limb_bits)), limb_bits)
+        def cut(limb_bits: int, team: int = 1) -> Layout:
+            limbs = -(-(bits + SPARE_BITS) // (limb_bits * team))
+            least = _MIN_LIMBS if team == 1 else _MIN_LIMBS_IN_A_TEAM
+            return Layout(isa, max(least, limbs), limb_bits, team, own_moduli or team > 1)
 
         if isa == CUDA:
-            return cut(32)
+            alone = _MOST_LIMBS_WITH_OWN_MODULUS if own_moduli else CUDA_MAX_LIMBS
+            most = dict.fromkeys(TEAMS, _MOST_LIMBS_IN_A_TEAM) | {1: alone}
+            fitting = (size for size in TEAMS if cut(32, size).limbs <= most[size])
+            return cut(32, team or next(fitting, TEAMS[-1]))
         if bits > _VECTOR_MAX_BITS:
             isa = "portable"
         if isa == "avx512ifma":
@@ -50,14 +71,19 @@ class Layout:
         return next(x for x in layouts if (2 * x.limbs + 1) << 2 * x.limb_bits <= 1 << column_bits)
 
     @property
-    def lanes(self) -> int:
-        """Residues in a group: a warp, or a vector."""
-        return _LANES[self.isa]
+    def width(self) -> int:
+        """Words side by side in a group: a warp, or a vector."""
+        return _WIDTHS[self.isa]
 
     @property
-    def item_lanes(self) -> int:
-        """Residues in one item of a launch."""
-        return 1 if self.isa == CUDA else self.lanes
+    def lanes(self) -> int:
+        """Residues in a group."""
+        return self.width // self.team
+
+    @property
+    def group_items(self) -> int:
+        """Items of a launch in a group."""
+        return self.width if self.isa == CUDA else 1
 
     @property
     def word(self) -> np.dtype[Any]:
@@ -65,24 +91,37 @@ class Layout:
 
     @property
     def residue_bytes(self) -> int:
-        return self.limbs * self.word.itemsize
+        return self.team * self.limbs * self.word.itemsize
+
+    @property
+    def radix_bits(self) -> int:
+        return self.team * self.limbs * self.limb_bits
 
     @property
     def radix(self) -> int:
         """Montgomery's R."""
-        return 1 << self.limbs * self.limb_bits
+        return 1 << self.radix_bits
 
-    def headers(self) -> dict[str, str]:
-        """The generated headers that kernels/field.h includes."""
+    def headers(self, form: Form | None = None) -> dict[str, str]:
+        """The generated headers that kernels/field.h includes. With `form`, N must be that."""
+        power, plus = (form.power, form.sign > 0) if form else (0, False)
         shape = (
             f"#define WM_ISA_{self.isa.upper()}\n"
             f"#define WM_LIMBS {self.limbs}\n"
-            f"constexpr int kLimbs = WM_LIMBS, kLimbBits = {self.limb_bits};\n"
-            f"constexpr int kLanes = {self.lanes}, kShortBits = {SHORT_BITS};\n"
+            f"#define WM_TEAM {self.team}\n"
+            f"#define WM_OWN_MODULI {self.own_moduli:d}\n"
+            f"constexpr int kLimbs = WM_LIMBS, kLimbBits = {self.limb_bits}, kTeam = WM_TEAM;\n"
+            f"constexpr int kLanes = {self.width}, kShortBits = {SHORT_BITS};\n"
+            f"constexpr int kPower = {power}, kPlus = {plus:d};\n"
         )
-        routines = ptx.routines(self.limbs).values() if self.isa == CUDA else ()
+        make = ptx.routines if self.team == 1 else ptx_team.routines
+        routines = make(self.limbs, form) if self.isa == CUDA else []
         chains = "".join(routine.render() for routine in routines)
-        return {"generated/shape.h": shape, "generated/carry_chains.h": chains}
+        return {
+            "generated/shape.h": shape,
+            "generated/whole_chains.h": chains if self.team == 1 else "",
+            "generated/team_chains.h": chains if self.team > 1 else "",
+        }
 
     def constant(self, value: int) -> bytes:
         """One residue for all lanes, as a `Word[kLimbs]` among a kernel's arguments."""
@@ -100,25 +139,27 @@ class Layout:
 
     def to_records(self, words: Words, lanes: NDArray[np.intp], size_bytes: int) -> Records:
         """The lowest `size_bytes` bytes of the residues in the given lanes."""
-        limbs = words[lanes // self.lanes, :, lanes % self.lanes]
+        by_lane = words.reshape(-1, self.limbs, self.lanes, self.team).transpose(0, 2, 3, 1)
+        limbs = by_lane[lanes // self.lanes, lanes % self.lanes]
+        limbs = np.ascontiguousarray(limbs.reshape(len(lanes), self.team * self.limbs))
         if self.limb_bits == 8 * self.word.itemsize:
-            return np.ascontiguousarray(limbs).view(np.uint8)[:, :size_bytes]
+            return limbs.view(np.uint8)[:, :size_bytes]
         bits = np.unpackbits(limbs.view(np.uint8), axis=1, bitorder="little")
         bits = bits.reshape(len(lanes), self.limbs, 64)[:, :, : self.limb_bits]
-        bits = bits.reshape(len(lanes), self.limbs * self.limb_bits)
+        bits = bits.reshape(len(lanes), self.radix_bits)
         return np.packbits(bits, axis=1, bitorder="little")[:, :size_bytes]
 
     def from_records(self, records: Records, groups: int) -> Words:
         """`groups` groups that start with these residues and end with zeros."""
         count = groups * self.lanes
-        padded: Records = np.zeros((count, -(-self.limbs * self.limb_bits // 8)), np.uint8)
+        padded: Records = np.zeros((count, -(-self.radix_bits // 8)), np.uint8)
         padded[: len(records), : records.shape[1]] = records
         if self.limb_bits != 8 * self.word.itemsize:
-            used = np.unpackbits(padded, 1, self.limbs * self.limb_bits, bitorder="little")
+            used = np.unpackbits(padded, 1, self.radix_bits, bitorder="little")
             bits = np.zeros((count, self.limbs, 64), np.uint8)
             bits[:, :, : self.limb_bits] = used.reshape(count, self.limbs, self.limb_bits)
             padded = np.packbits(bits, bitorder="little")
-        limbs = padded.view(self.word).reshape(groups, self.lanes, self.limbs)
+        limbs = padded.view(self.word).reshape(groups, self.width, self.limbs)
         return np.ascontiguousarray(limbs.transpose(0, 2, 1))
 
     def to_integers(self, words: Words, lanes: Sequence[int] | NDArray[np.intp]) -> list[int]:
@@ -127,6 +168,4 @@ class Layout:
         return [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
 
     def from_integers(self, values: Sequence[int], groups: int) -> Words:
-        size = -(-self.limbs * self.limb_bits // 8)
-        data = b"".join(int(value).to_bytes(size, "little") for value in values)
-        return self.from_records(np.frombuffer(data, np.uint8).reshape(-1, size), groups)
+        return self.from_records(records(values, -(-self.radix_bits // 8)), groups)

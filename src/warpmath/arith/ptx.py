@@ -1,7 +1,4 @@
-"""Straight-line multi-word arithmetic for CUDA, as lists of PTX instructions.
-
-C++ cannot name the carry flag, so each routine is one `asm` block. A test interprets the same
-instruction lists in Python.
+"""Multi-word arithmetic for CUDA, as straight-line PTX.
 
 Products use two accumulators: one for the 64-bit partial products that start at even limb
 positions, one for odd. Each half of a row is then one unbroken carry chain of mad.lo / mad.hi
@@ -9,91 +6,40 @@ pairs on aligned registers, and ptxas fuses every pair into a single IMAD.WIDE.X
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
-Operand = str | int
+from warpmath.arith.assembly import Operand, Routine
+from warpmath.arith.special import Form
+
 Row = list[tuple[int, Operand, Operand]]
 """Partial products, each as (limb position, factor, factor), by rising position."""
+Sums = dict[int, Operand]
+"""An accumulator's limbs by position. Those that are missing are 0."""
+
+ALL_ONES = 0xFFFFFFFF
 
 
-class Instruction(NamedTuple):
-    opcode: str
-    target: str
-    sources: tuple[Operand, ...]
+def routines(limbs: int, form: Form | None) -> list[Routine]:
+    """The back end of kernels/field.h, for a thread that holds whole residues."""
+    return [
+        sum_routine("sum", limbs, with_carry=False),
+        subtract_routine("subtract", limbs),
+        _difference(limbs),
+        _product("product", limbs, limbs, form),
+        _product("short_product", limbs, 1, form),
+        _square(limbs, form),
+    ]
 
 
-@dataclass
-class Routine:
-    """A C++ function body. Inputs and outputs are named by their C++ expressions."""
-
-    signature: str
-    inputs: list[str] = field(default_factory=list)
-    instructions: list[Instruction] = field(default_factory=list)
-    outputs: dict[str, str] = field(default_factory=dict)
-
-    def words(self, array: str, count: int) -> list[str]:
-        return [self.word(f"{array}[{i}]") for i in range(count)]
-
-    def word(self, expression: str) -> str:
-        self.inputs.append(expression)
-        return expression
-
-    def emit(self, opcode: str, *sources: Operand) -> str:
-        target = f"t{len(self.instructions)}"
-        self.instructions.append(Instruction(opcode, target, sources))
-        return target
-
-    def chain(self, operation: str, a: list[str], b: list[str]) -> list[str]:
-        """Limbs of a + b or a - b. The carry or borrow is left in the flag."""
-        return [
-            self.emit(f"{operation}{'c' if i else ''}.cc.u32", x, y)
-            for i, (x, y) in enumerate(zip(a, b, strict=True))
-        ]
-
-    def returns(self, limbs: list[str]) -> "Routine":
-        self.outputs |= {f"r.limb[{i}]": limb for i, limb in enumerate(limbs)}
-        return self
-
-    def render(self) -> str:
-        names: dict[Operand, str] = {
-            expression: f"%{i}" for i, expression in enumerate([*self.outputs, *self.inputs])
-        }
-        lines = [f".reg .u32 t<{len(self.instructions)}>;"]
-        for opcode, target, sources in self.instructions:
-            operands = ", ".join(names.get(source, str(source)) for source in sources)
-            lines.append(f"{opcode} {target}, {operands};")
-        # Outputs are written last, because the compiler may give one an input's register.
-        lines += [f"mov.u32 {names[output]}, {value};" for output, value in self.outputs.items()]
-        body = "".join(f'      "{line}\\n"\n' for line in lines)
-        written = ", ".join(f'"=r"({output})' for output in self.outputs)
-        read = ", ".join(f'"r"({expression})' for expression in self.inputs)
-        return (
-            f"WM_INLINE Residue {self.signature} {{\n  Residue r;\n"
-            f'  asm("{{\\n"\n{body}      "}}"\n      : {written}\n      : {read});\n'
-            "  return r;\n}\n"
-        )
+def sum_routine(name: str, limbs: int, with_carry: bool) -> Routine:
+    code = Routine(f"{name}(const Residue& a, const Residue& b{', Limb& carry' * with_carry})")
+    code.returns(code.chain("add", code.words("a.limb", limbs), code.words("b.limb", limbs)))
+    if with_carry:
+        code.outputs["carry"] = code.emit("addc.u32", 0, 0)
+    return code
 
 
-def routines(limbs: int) -> dict[str, Routine]:
-    """Everything that arith/kernels/field.h asks of a back end, for residues of `limbs` words."""
-    return {
-        "sum": _sum(limbs),
-        "subtract": _subtract(limbs),
-        "difference": _difference(limbs),
-        "product": _product("product", limbs, rows=limbs),
-        "short_product": _product("short_product", limbs, rows=1),
-        "square": _square(limbs),
-    }
-
-
-def _sum(limbs: int) -> Routine:
-    code = Routine("sum(const Residue& a, const Residue& b)")
-    return code.returns(code.chain("add", code.words("a.limb", limbs), code.words("b.limb", limbs)))
-
-
-def _subtract(limbs: int) -> Routine:
-    code = Routine("subtract(const Residue& a, const Residue& b, Limb& borrow)")
+def subtract_routine(name: str, limbs: int) -> Routine:
+    code = Routine(f"{name}(const Residue& a, const Residue& b, Limb& borrow)")
     code.returns(code.chain("sub", code.words("a.limb", limbs), code.words("b.limb", limbs)))
     code.outputs["borrow"] = code.emit("subc.u32", 0, 0)
     return code
@@ -105,13 +51,17 @@ def _difference(limbs: int) -> Routine:
     return code.returns(code.chain("sub", raised, code.words("b.limb", limbs)))
 
 
-def _product(name: str, limbs: int, rows: int) -> Routine:
+def _product(name: str, limbs: int, rows: int, form: Form | None) -> Routine:
     code = Routine(f"{name}(const Residue& a, const Residue& b, const Modulus& m)")
     a, b = code.words("a.limb", limbs), code.words("b.limb", rows)
-    return _montgomery(code, limbs, rows, lambda i: [(i + j, a[j], b[i]) for j in range(limbs)])
+
+    def row(i: int) -> Row:
+        return [(i + j, a[j], b[i]) for j in range(limbs)]
+
+    return _fold(code, limbs, rows, row, form) if form else _montgomery(code, limbs, rows, row)
 
 
-def _square(limbs: int) -> Routine:
+def _square(limbs: int, form: Form | None) -> Routine:
     """a^2 = sum of a_i B^i (a_i B^i + 2 (a_{i+1} B^(i+1) + ...)), with B = 2^32.
 
     The spare bits let 2a fit, so rows take their doubled limbs from it and the square needs no
@@ -122,44 +72,79 @@ def _square(limbs: int) -> Routine:
     twice: list[Operand] = [code.emit("shf.l.wrap.b32", a[j], a[j + 1], 1) for j in range(limbs)]
 
     def row(i: int) -> Row:
-        above = twice[i + 1 :]
-        limb = code.emit("shf.r.wrap.b32", twice[i], above[0] if above else 0, 1)
-        if above:  # Its lowest bit came from a_i, which is not doubled in its own row.
-            above[0] = code.emit("and.b32", above[0], 0xFFFFFFFE)
-        return [(2 * i + j, factor, limb) for j, factor in enumerate([limb, *above])]
+        limb = code.emit("shf.r.wrap.b32", twice[i], twice[i + 1] if i + 1 < limbs else 0, 1)
+        factors = [limb, *doubled_above(code, twice[i + 1 :])]
+        return [(2 * i + j, factor, limb) for j, factor in enumerate(factors)]
 
-    return _montgomery(code, limbs, limbs, row)
+    return _fold(code, limbs, limbs, row, form) if form else _montgomery(code, limbs, limbs, row)
+
+
+def doubled_above(code: Routine, twice: list[Operand]) -> list[Operand]:
+    """2 (a_{i+1} + a_{i+2} B + ...) from those limbs of 2a, whose lowest bit came from a_i."""
+    return [*(code.emit("and.b32", limb, ALL_ONES - 1) for limb in twice[:1]), *twice[1:]]
+
+
+def accumulate(
+    code: Routine, sums: Sums, row: Row, parity: int, top: int, carry: bool = False
+) -> None:
+    """Add the row's products of one parity. The total must have no limb above position `top`."""
+    end = top + 1
+    for position, x, y in row:
+        if position % 2 == parity:
+            low = "madc.lo.cc.u32" if carry else "mad.lo.cc.u32"
+            sums[position] = code.emit(low, x, y, sums.get(position, 0))
+            sums[position + 1] = code.emit("madc.hi.cc.u32", x, y, sums.get(position + 1, 0))
+            carry, end = True, position + 2
+    for position in range(end, top + 1):
+        opcode = "addc.cc.u32" if position < top else "addc.u32"
+        sums[position] = code.emit(opcode, sums.get(position, 0), 0)
+
+
+def add_with_carry(code: Routine, a: Operand, b: Operand, carry: Operand) -> tuple[str, str]:
+    """The sum and its carry, where carries wait in registers and leave the flag to others."""
+    code.emit("add.cc.u32", carry, ALL_ONES)
+    return code.emit("addc.cc.u32", a, b), code.emit("addc.u32", 0, 0)
+
+
+def limbs_from(sums: Sums, start: int, count: int) -> list[Operand]:
+    return [sums.get(start + j, 0) for j in range(count)]
 
 
 def _montgomery(code: Routine, limbs: int, rows: int, row: Callable[[int], Row]) -> Routine:
     """(the sum of the rows + q N) / 2^(32 rows), with q chosen limb by limb to make that exact."""
     n, inverse = code.words("m.n", limbs), code.word("m.minus_inverse")
-    accumulators: tuple[dict[int, Operand], ...] = ({}, {})
-
-    def accumulate(products: Row, parity: int, top: int, carry: bool = False) -> None:
-        sums, end = accumulators[parity], None
-        for position, x, y in products:
-            if position % 2 == parity:
-                low = "madc.lo.cc.u32" if carry else "mad.lo.cc.u32"
-                sums[position] = code.emit(low, x, y, sums.get(position, 0))
-                sums[position + 1] = code.emit("madc.hi.cc.u32", x, y, sums.get(position + 1, 0))
-                carry, end = True, position + 2
-        if end == top:  # The spare bits keep the total below the limb after `top`.
-            sums[top] = code.emit("addc.u32", sums.get(top, 0), 0)
-
+    sums: tuple[Sums, Sums] = ({}, {})
     for i in range(rows):
         aligned, other, top = i % 2, 1 - i % 2, i + limbs
         products = row(i)
-        accumulate(products, aligned, top)
-        accumulate(products, other, top)
-        lowest = accumulators[aligned][i]
+        accumulate(code, sums[aligned], products, aligned, top)
+        accumulate(code, sums[other], products, other, top)
         if i:  # Both accumulators have a limb here. Their carry enters the next chain.
-            lowest = accumulators[aligned][i] = code.emit(
-                "add.cc.u32", lowest, accumulators[other][i]
-            )
-        q = code.emit("mul.lo.u32", lowest, inverse)
+            sums[aligned][i] = code.emit("add.cc.u32", sums[aligned][i], sums[other][i])
+        q = code.emit("mul.lo.u32", sums[aligned][i], inverse)
         multiple: Row = [(i + j, q, n[j]) for j in range(limbs)]
-        accumulate(multiple, other, top, carry=i > 0)
-        accumulate(multiple, aligned, top)
-    even, odd = ([str(sums[rows + j]) for j in range(limbs)] for sums in accumulators)
+        accumulate(code, sums[other], multiple, other, top, carry=i > 0)
+        accumulate(code, sums[aligned], multiple, aligned, top)
+    even, odd = (limbs_from(each, rows, limbs) for each in sums)
     return code.returns(code.chain("add", even, odd))
+
+
+def _fold(code: Routine, limbs: int, rows: int, row: Callable[[int], Row], form: Form) -> Routine:
+    """`_montgomery` for N = 2^k + 1 or 2^k - 1, by the rule in kernels/field.h."""
+    column, shift = divmod(form.power, 32)
+    sums: tuple[Sums, Sums] = ({}, {})
+    if form.sign > 0:
+        sums[column % 2][column], sums[rows % 2][rows] = 1 << shift, 1
+    carry: Operand = 0
+    for i in range(rows):
+        products = row(i)
+        for parity in (0, 1):
+            accumulate(code, sums[parity], products, parity, i + limbs)
+        q, carry = add_with_carry(code, sums[0].get(i, 0), sums[1].get(i, 0), carry)
+        if form.sign > 0:
+            q = code.emit("xor.b32", q, ALL_ONES)
+        parity = (i + column) % 2
+        accumulate(code, sums[parity], [(i + column, q, 1 << shift)], parity, i + limbs)
+    code.emit("add.cc.u32", carry, ALL_ONES)
+    even, odd = (limbs_from(each, rows, limbs) for each in sums)
+    return code.returns(code.chain("add", even, odd, carry=True))

@@ -74,8 +74,13 @@ class CpuDevice:
 
 class _HostBuffer(Buffer):
     def __init__(self, size_bytes: int) -> None:
-        self._memory: object = ctypes.create_string_buffer(size_bytes + _ALIGNMENT_BYTES)
-        start = ctypes.addressof(self._memory)
+        import numpy as np
+
+        memory = np.empty(
+            size_bytes + _ALIGNMENT_BYTES, np.uint8
+        )  # Untouched, so it comes at once.
+        self._memory: object = memory
+        start = memory.ctypes.data
         self.address = start + -start % _ALIGNMENT_BYTES
         self.size_bytes = size_bytes
 
@@ -107,5 +112,9 @@ class _Library:
                 ]
             finally:
                 threading.stack_size(before)
-        for part in wait(running).done:
+        try:
+            wait(running)
+        finally:  # Even after a KeyboardInterrupt, since the caller is about to free the buffers.
+            wait(running)
+        for part in running:
             part.result()

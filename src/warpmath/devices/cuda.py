@@ -9,16 +9,19 @@ from cuda.bindings import driver
 
 from warpmath.devices import nvrtc
 from warpmath.devices.base import CUDA, Argument, Buffer, pack
-from warpmath.errors import DeviceError
+from warpmath.errors import DeviceError, DeviceMemoryError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_MOST_ARGUMENT_BYTES = 4096
 _MEMORY_SHARE = 0.5  # Of what is free: other programs use the card too.
 
 
 def _call(function: Any, *arguments: Any) -> Any:
     status, *results = function(*arguments)
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise DeviceMemoryError("it is out of memory; nvidia-smi shows what else is using it")
     if status != driver.CUresult.CUDA_SUCCESS:
         raise DeviceError(f"{function.__name__} failed with {status.name}")
     return results[0] if len(results) == 1 else results
@@ -52,7 +55,7 @@ class CudaDevice:
             finally:
                 driver.cuCtxPopCurrent()
         except DeviceError as error:
-            raise DeviceError(f"{self.name}: {error}") from None
+            raise type(error)(f"{self.name}: {error}") from None
 
     def memory_bytes(self) -> int:
         return int(self.call(driver.cuMemGetInfo)[0] * _MEMORY_SHARE)
@@ -97,12 +100,16 @@ class _Cubins:
         for kernel, image in images.items():
             module = card.call(driver.cuModuleLoadData, image)
             self._functions[kernel] = card.call(driver.cuModuleGetFunction, module, kernel.encode())
+            # The driver reserves a kernel's stacks at its first launch. Have that happen before
+            # anyone plans with the memory that is free.
+            self.launch(kernel, 0, bytes(_MOST_ARGUMENT_BYTES))
 
     def launch(self, kernel: str, items: int, *arguments: Argument) -> None:
         call, function = self._card.call, self._functions[kernel]
         values = (ctypes.create_string_buffer(pack(arguments)), ctypes.c_uint32(items))
         pointers = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
-        grid, block = (-(-items // nvrtc.BLOCK_THREADS), 1, 1), (nvrtc.BLOCK_THREADS, 1, 1)
+        blocks = max(1, -(-items // nvrtc.BLOCK_THREADS))
+        grid, block = (blocks, 1, 1), (nvrtc.BLOCK_THREADS, 1, 1)
         call(driver.cuLaunchKernel, function, *grid, *block, 0, 0, ctypes.addressof(pointers), 0)
         # Waiting on this kind of event sleeps. Waiting on the stream would spin a core for days.
         finished = call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC)

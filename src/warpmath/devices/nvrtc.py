@@ -29,7 +29,7 @@ def build(source: str, architecture: int) -> dict[str, bytes]:
     """A cubin for each kernel, cached. (A driver older than NVRTC would refuse its PTX.)"""
     options = _options(architecture)
     cache.dump(with_entries(source, kernel_names(source)), ".cu", ["nvrtc", *options])
-    inputs = [source, *options, str(version()), str(BLOCK_THREADS)]
+    inputs = [source, *options, str(version())]
 
     def cubin(kernel: str) -> bytes:
         text = with_entries(source, [kernel])
@@ -46,7 +46,7 @@ def kernel_names(source: str) -> list[str]:
 
 
 def with_entries(source: str, kernels: list[str]) -> str:
-    return source + "".join(f"WM_ENTRY({kernel}, {BLOCK_THREADS})\n" for kernel in kernels)
+    return source + "".join(f"WM_ENTRY({kernel})\n" for kernel in kernels)
 
 
 def compile(source: str, architecture: int) -> tuple[bytes, str]:
@@ -65,7 +65,8 @@ def compile(source: str, architecture: int) -> tuple[bytes, str]:
 
 
 def _options(architecture: int) -> list[str]:
-    return [f"--gpu-architecture=sm_{architecture}", "--std=c++17", "--ptxas-options=-v"]
+    target, block = f"--gpu-architecture=sm_{architecture}", f"-DWM_BLOCK_THREADS={BLOCK_THREADS}"
+    return [target, block, "--std=c++17", "--ptxas-options=-v"]
 
 
 def _output(program: Any, get_size: Any, get: Any) -> bytes:

@@ -75,6 +75,16 @@ template <int kRows, bool kSquare>
 struct Montgomery {
   static constexpr int kColumns = kRows + kLimbs;
 
+  // What a special form adds to a column: its limb of q 2^k, or of (q + 1) 2^k + R.
+  static WM_INLINE Limb shifted(const Limb (&q)[kRows], int column) {
+    constexpr int kShift = kPower % kLimbBits;
+    const int i = column - kPower / kLimbBits;
+    Limb limb = splat(kPlus * ((Word(i == 0) << kShift) + (column == kRows)));
+    if (i >= 0 && i < kRows) limb += q[i] << kShift & kLimbMask;
+    if (i > 0 && i <= kRows) limb += q[i - 1] >> (kLimbBits - kShift);
+    return limb;
+  }
+
   static WM_INLINE void tile(int first, Residue& r, const Residue& a, const Residue& b,
                              const Modulus& m, Limb (&q)[kRows], Carry& carry) {
     Column sums[kTile] = {};
@@ -86,11 +96,14 @@ struct Montgomery {
         if (w % 2 == 0 && i < kLimbs) sums[w].add_product(a.limb[i], a.limb[i]);
       }
     }
-    add_rows<false>(sums, first, q, lesser(first, kRows), m);
+    if (kPower == 0) add_rows<false>(sums, first, q, lesser(first, kRows), m);
     WM_EACH_COLUMN(w) {
       const int column = first + w;
       sums[w].total += carry;
-      if (column < kRows) {
+      if constexpr (kPower != 0) sums[w].total += shifted(q, column);
+      if (column < kRows && kPower != 0) {
+        q[column] = (kPlus ? ~Limb(sums[w].total) : Limb(sums[w].total)) & kLimbMask;
+      } else if (column < kRows) {
         q[column] = low_product(Limb(sums[w].total), splat(m.minus_inverse)) & kLimbMask;
         WM_EACH_COLUMN(v) {
           if (v >= w && v - w < kLimbs) sums[v].add_product(q[column], limb_of(m, v - w));

@@ -9,7 +9,7 @@ using Word = u32;
 using Limb = u32;
 
 WM_INLINE Limb splat(Word word) { return word; }
-WM_INLINE Limb lane_index(u32 item) { return item; }
+WM_INLINE Limb low_product(Limb a, Limb b) { return a * b; }
 
 #elif defined(WM_ISA_PORTABLE)
 
@@ -19,7 +19,6 @@ using Carry = unsigned __int128;
 constexpr int kTile = 2;  // Columns summed at once. Each takes two of the general registers.
 
 WM_INLINE Limb splat(Word word) { return word; }
-WM_INLINE Limb lane_index(u32 item) { return item; }
 WM_INLINE Limb low_product(Limb a, Limb b) { return a * b; }
 
 struct Column {
@@ -38,11 +37,7 @@ using Carry = Limb;
 constexpr int kTile = kLanes == 4 ? 8 : 4;
 
 WM_INLINE Limb splat(Word word) { return Limb{} + word; }
-WM_INLINE Limb lane_index(u32 item) {
-  Limb index;
-  for (int lane = 0; lane < kLanes; ++lane) index[lane] = item * kLanes + lane;
-  return index;
-}
+WM_INLINE Limb splat(Limb limb) { return limb; }
 
 // Keeps a sum in a register and in order. Left alone, compilers regroup the sums and spill them.
 WM_INLINE void pin(Limb& sum) { asm volatile("" : "+v"(sum)); }
@@ -88,6 +83,21 @@ struct Column {
 };
 
 #endif
+#endif
+
+// Where a team of threads shares each residue (team.h), these move limbs between its members.
+#if WM_TEAM > 1
+constexpr u32 kWholeWarp = ~0u;
+WM_INLINE int rank() { return threadIdx.x % kTeam; }
+WM_INLINE Limb from_first_rank(Limb limb) { return __shfl_sync(kWholeWarp, limb, 0, kTeam); }
+WM_INLINE Limb from_next_rank(Limb limb) {
+  const Limb next = __shfl_down_sync(kWholeWarp, limb, 1, kTeam);
+  return rank() == kTeam - 1 ? 0 : next;
+}
+#else
+WM_INLINE int rank() { return 0; }
+WM_INLINE Limb from_first_rank(Limb limb) { return limb; }
+WM_INLINE Limb from_next_rank(Limb) { return Limb{}; }
 #endif
 
 constexpr Word kLimbMask = ~Word(0) >> (8 * sizeof(Word) - kLimbBits);

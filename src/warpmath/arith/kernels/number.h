@@ -19,7 +19,7 @@ WM_INLINE Residue select(Limb mask, const Residue& a, const Residue& b) {
 
 WM_INLINE Residue from_limb(Limb low) {
   Residue r{};
-  r.limb[0] = low;
+  if (rank() == 0) r.limb[0] = low;
   return r;
 }
 
@@ -54,8 +54,8 @@ WM_OUTLINE Number select(Limb mask, const Number& a, const Number& b) {
 WM_INLINE Number squared(const Number& a) { return a * a; }
 WM_INLINE Number twice(const Number& a) { return a + a; }
 
-WM_OUTLINE Number constant(const Word (&words)[kLimbs], const Modulus& m) {
-  return {broadcast(words), &m};
+WM_OUTLINE Number constant(const ModulusLimb (&limbs)[kLimbs], const Modulus& m) {
+  return {broadcast(limbs), &m};
 }
 WM_OUTLINE Number bare(Limb low, const Modulus& m) { return {from_limb(low), &m}; }  // low / R
 WM_INLINE Number integer(Limb k, const Modulus& m) { return constant(m.r_squared, m) * bare(k, m); }
@@ -73,12 +73,12 @@ struct Numbers {
   WM_OUTLINE void set(u32 slot, const Number& a) const { table.store(slot, item, a.value); }
 };
 
-WM_INLINE Limb odd_mask(const Residue& a) { return Limb{} - (a.limb[0] & 1); }
+WM_INLINE Limb odd_mask(const Residue& a) { return Limb{} - (from_first_rank(a.limb[0]) & 1); }
 
 WM_INLINE Residue halve(const Residue& a) {
   Residue r;
   WM_EACH_LIMB(i) {
-    const Limb above = i + 1 < kLimbs ? a.limb[i + 1] : Limb{};
+    const Limb above = i + 1 < kLimbs ? a.limb[i + 1] : from_next_rank(a.limb[0]);
     r.limb[i] = (a.limb[i] >> 1 | above << (kLimbBits - 1)) & kLimbMask;
   }
   return r;
@@ -99,7 +99,7 @@ WM_OUTLINE Inversion invert(const Number& x) {
   const Residue n = broadcast(m.n);
   Residue a = x.value, b = n;
   Residue u = broadcast(m.r_squared), v{};  // From R^2, 1/(x R) comes out in Montgomery form.
-  WM_UNROLL(1) for (int turn = 0; turn < 2 * kLimbs * kLimbBits; ++turn) {
+  WM_UNROLL(1) for (int turn = 0; turn < 2 * kRadixBits; ++turn) {
     const Limb odd = odd_mask(a);
     Limb less;
     subtract(a, b, less);

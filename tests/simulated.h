@@ -1,0 +1,112 @@
+// Enough of CUDA to run a kernel's source on the CPU. A warp's 32 threads are coroutines, and each
+// runs until it needs the others. simulated.py turns the PTX into tables.
+
+#include <ucontext.h>
+
+#define __CUDACC__
+#define __device__
+#define __forceinline__ inline
+#define __noinline__ __attribute__((noinline))
+#define WM_BLOCK_THREADS 128
+
+enum Operation : short {
+  mov_, add_, addc_, sub_, subc_, and_, xor_, shr_, mul_lo_, mad_lo_, madc_lo_, madc_hi_,
+  shf_l_wrap_, shf_r_wrap_
+};
+struct Instruction {
+  Operation operation;
+  short sets_flag, target, x, y, z;
+};
+
+// As the PTX manual defines them.
+__noinline__ static void interpret(const Instruction* program, int length, unsigned* values) {
+  unsigned long long flag = 2, r = 0;  // A flag that nothing has set spoils whatever reads it.
+  for (const Instruction* i = program; i < program + length; ++i) {
+    const unsigned long long x = values[i->x], y = values[i->y], z = values[i->z];
+    switch (i->operation) {
+      case mov_: r = x; break;
+      case add_: r = x + y; break;
+      case addc_: r = x + y + flag; break;
+      case sub_: r = x - y; break;
+      case subc_: r = x - y - flag; break;
+      case and_: r = x & y; break;
+      case xor_: r = x ^ y; break;
+      case shr_: r = int(x) >> y; break;
+      case mul_lo_: r = x * y; break;
+      case mad_lo_: r = unsigned(x * y) + z; break;
+      case madc_lo_: r = unsigned(x * y) + z + flag; break;
+      case madc_hi_: r = (x * y >> 32) + z + flag; break;
+      case shf_l_wrap_: r = (y << 32 | x) << z >> 32; break;
+      case shf_r_wrap_: r = (y << 32 | x) >> z; break;
+    }
+    values[i->target] = r;
+    if (i->sets_flag) flag = r >> 32 & 1;
+  }
+}
+
+constexpr int kWarp = 32, kStackBytes = 1 << 20;
+static struct { unsigned x; } threadIdx;
+static void* places[kWarp + 1][5];  // Where each thread waits, and then the launcher.
+static unsigned offers[2][kWarp], turns[kWarp], first_item, running;
+static void (*body)(const void*, unsigned);
+static const void* arguments;
+
+__noinline__ static void jump(unsigned to) {
+  running = to;
+  threadIdx.x = (first_item + to) % WM_BLOCK_THREADS;
+  __builtin_longjmp(places[to], 1);
+}
+__noinline__ static void switch_to(unsigned to) {
+  if (!__builtin_setjmp(places[running])) jump(to);
+}
+
+// Every thread's value, once all have come this far.
+static const unsigned* gather(unsigned value) {
+  unsigned* const all = offers[turns[running]++ % 2];
+  all[running] = value;
+  switch_to((running + 1) % kWarp);
+  return all;
+}
+
+static unsigned __shfl_sync(unsigned, unsigned value, int from, int width) {
+  return gather(value)[threadIdx.x % kWarp / width * width + from % width];
+}
+static unsigned __shfl_up_sync(unsigned mask, unsigned value, int by, int width) {
+  const int rank = threadIdx.x % width;
+  return __shfl_sync(mask, value, rank >= by ? rank - by : rank, width);
+}
+static unsigned __shfl_down_sync(unsigned mask, unsigned value, int by, int width) {
+  const int rank = threadIdx.x % width;
+  return __shfl_sync(mask, value, rank + by < width ? rank + by : rank, width);
+}
+static unsigned __ballot_sync(unsigned, bool vote) {
+  const unsigned* all = gather(vote);
+  unsigned votes = 0;
+  for (int lane = 0; lane < kWarp; ++lane) votes |= all[lane] << lane;
+  return votes;
+}
+
+static void thread() {
+  for (switch_to(kWarp);; switch_to(running + 1)) body(arguments, first_item + running);
+}
+
+static void launch(void (*kernel)(const void*, unsigned), const void* given, unsigned items) {
+  static char stacks[kWarp][kStackBytes];
+  static ucontext_t context;
+  static unsigned started;
+  while (started < kWarp) {
+    getcontext(&context);
+    context.uc_stack = {stacks[started], 0, kStackBytes};
+    makecontext(&context, thread, 0);
+    running = started++;
+    if (!__builtin_setjmp(places[kWarp])) setcontext(&context);
+  }
+  body = kernel, arguments = given;
+  for (first_item = 0; first_item < items; first_item += kWarp) switch_to(0);
+}
+
+#define SIMULATED_ENTRY(name)                                                                     \
+  extern "C" __attribute__((visibility("default"))) void name(const void* given, u32, u32 end) { \
+    launch([](const void* a, u32 item) { name##_item(*(const name##_arguments*)a, item); },       \
+           given, end);                                                                           \
+  }
