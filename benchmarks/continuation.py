@@ -8,7 +8,6 @@ Times are the best of `--repeats` runs: CPU seconds on one thread, and wall seco
 """
 
 import argparse
-import json
 import random
 import re
 import resource
@@ -28,7 +27,9 @@ from warpmath.devices.cpu import CpuDevice, available_threads
 from warpmath.ecm import polynomial
 from warpmath.ecm.curves import Curve
 
-Row = dict[str, object]
+import support
+from support import Row
+
 DEFAULT_BOUNDS = ((1_000_000, 1_045_563_762), (11_000_000, 35_133_391_030))  # GMP-ECM's.
 PLANTED_BITS = 80
 PRODUCT_LOOP = """#include "arith/kernels/field.h"
@@ -167,23 +168,14 @@ def _peak_megabytes() -> int:
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (peer, model, threads)}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="*", metavar="|".join(benchmarks), default=["peer"])
+    parts = (peer, model, threads)
+    parser = support.parser(__doc__, parts)
     parser.add_argument("--gmp-ecm", metavar="PATH", default=shutil.which("ecm"))
     parser.add_argument("--isa")
     parser.add_argument("--bits", type=int, nargs="+")
     parser.add_argument("--b2", type=float, nargs="+", help="for `model`")
     parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(benchmarks):
-        parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
-    for name in options.names:
-        for row in benchmarks[name](options):
-            rounded = {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in row.items()}
-            print(json.dumps({"benchmark": name} | rounded), flush=True)
+    support.report(parts, parser.parse_args())
 
 
 if __name__ == "__main__":
