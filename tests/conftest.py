@@ -7,13 +7,21 @@ from hypothesis import settings
 
 from warpmath.devices import cards, cxx
 from warpmath.devices.cpu import CpuDevice
+from warpmath.ecm import job
+from warpmath.ecm.batch import Batch
+from warpmath.jobs import pacing
+
+from simulated import SimulatedCard
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+CARD = pytest.param("cuda", marks=pytest.mark.gpu)
+
 
 def pytest_configure(config):
     """One empty kernel cache for the run and its workers, unless WARPMATH_CACHE names one."""
+    config.addinivalue_line("markers", "gpu: runs on a real card")
     if "WARPMATH_CACHE" not in os.environ:
         folder = os.environ["WARPMATH_CACHE"] = tempfile.mkdtemp(prefix="warpmath-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder))
@@ -26,13 +34,13 @@ def first_card():
     return next(iter(found.cards.values()))
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cpu", CARD])
 def device(request):
     """The CPU with its best instructions, and a GPU."""
     return CpuDevice(2) if request.param == "cpu" else first_card()
 
 
-@pytest.fixture(params=[*cxx.ISA_MACROS, "cuda"])
+@pytest.fixture(params=[*cxx.ISA_MACROS, CARD])
 def each_isa(request):
     """A device for every form of the kernels."""
     if request.param == "cuda":
@@ -40,6 +48,14 @@ def each_isa(request):
     if request.param not in cxx.find().isas:
         pytest.skip(f"this CPU lacks {request.param}")
     return CpuDevice(2, request.param)
+
+
+@pytest.fixture(params=["simulated", CARD])
+def card(request, monkeypatch):
+    """A GPU, and a slow stand-in for one. Either is also what `device="cuda"` means."""
+    chosen = first_card() if request.param == "cuda" else SimulatedCard()
+    monkeypatch.setattr(cards, "survey", lambda: cards.Survey({0: chosen}))
+    return chosen
 
 
 @pytest.fixture
@@ -58,3 +74,17 @@ def nvrtc():
     from warpmath.devices import nvrtc
 
     return nvrtc
+
+
+@pytest.fixture
+def batches_of(monkeypatch):
+    return lambda size: monkeypatch.setattr(job.CurveWorker, "unit_size", lambda self: size)
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """A log of the kernels launched. Paced loops are cut into launches of one turn."""
+    log, real = [], Batch.launch
+    monkeypatch.setattr(Batch, "launch", lambda *given: (log.append(given[1]), real(*given)))
+    monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 0)
+    return log

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 
 import gmpy2
 
@@ -30,12 +31,29 @@ def warpmath(*arguments, stdin=None, **environment):
     )
 
 
+def stop_after(log, kernel, count):
+    cancel = threading.Event()
+    return {"cancel": cancel, "progress": lambda event: log.count(kernel) >= count and cancel.set()}
+
+
 def save_lines(path):
     """Each line of a GMP-ECM save file as a dictionary."""
     return [
         dict(field.strip().split("=", 1) for field in line.split(";") if field.strip())
         for line in path.read_text().splitlines()
     ]
+
+
+def residue(n, sigma, b1):
+    """Stage 1's result for curve 3:sigma, by the ladder as Montgomery wrote it."""
+    n = gmpy2.mpz(n)
+    a = (4 * sigma * pow(2**32, -1, n) - 2) % n
+    pair = [(1, 0), (2, 1)]
+    for bit in map(int, f"{math.lcm(*range(1, b1 + 1)):b}"):
+        (x, z), (u, v) = pair[bit], pair[1 - bit]
+        pair[1 - bit] = ((x * u - z * v) ** 2 % n, 2 * (x * v - z * u) ** 2 % n)
+        pair[bit] = ((x * x - z * z) ** 2 % n, 4 * x * z * (x * x + a * x * z + z * z) % n)
+    return int(pair[0][0] * pow(pair[0][1], -1, n) % n)
 
 
 def point_order(p, sigma):

@@ -21,13 +21,14 @@ __all__ = [
     "WarpmathError",
     "ecm",
     "factor",
+    "factor_many",
     "list_devices",
 ]
 
 if TYPE_CHECKING:
     from warpmath import ecm
     from warpmath.devices.report import DeviceStatus, list_devices
-    from warpmath.ecm.factoring import Factorization, factor
+    from warpmath.ecm.factoring import Factorization, factor, factor_many
     from warpmath.ecm.factors import Factor
     from warpmath.jobs.events import Found, Progress
 else:
@@ -41,6 +42,7 @@ else:
             "Progress": "jobs.events",
             "ecm": "",
             "factor": "ecm.factoring",
+            "factor_many": "ecm.factoring",
             "list_devices": "devices.report",
         },
     )

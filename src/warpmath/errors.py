@@ -13,6 +13,10 @@ class DeviceError(WarpmathError):
     """A device cannot be used, or keeps giving wrong results."""
 
 
+class DeviceMemoryError(DeviceError):
+    """A card is out of memory. The runner tries again with a smaller unit."""
+
+
 class CheckError(WarpmathError):
     """The host's check of a device's result failed. The runner redoes the unit once."""
 

@@ -166,3 +166,10 @@ def test_devices():
 @pytest.mark.parametrize("command", ["factor", "ecm", "devices"])
 def test_help_has_an_example(command):
     assert f"example: warpmath {command}" in warpmath(command, "--help").stdout
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+def test_a_search_needs_no_standard_error(redirection):
+    command = f"{sys.executable} -m warpmath factor 91 --json {redirection}"
+    done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, check=True)
+    assert json.loads(done.stdout)["complete"]

@@ -12,6 +12,7 @@ from warpmath import DeviceError
 from warpmath.devices import cards, cxx
 from warpmath.devices.selection import Selection
 from warpmath.ecm import placement
+from warpmath.ecm.lineup import Roster
 
 from support import HARD, warpmath
 
@@ -58,7 +59,8 @@ def test_one_line_of_advice(machine, driver, advice):
         done = warpmath(
             "factor", HARD, "--device", device, "--quiet", "--time-limit", 1, **environment
         )
-        assert done.returncode == status and done.stderr == f"warpmath: {listed[1]['advice']}\n"
+        notices = [line for line in done.stderr.splitlines() if "SIQS" not in line]
+        assert done.returncode == status and notices == [f"warpmath: {listed[1]['advice']}"]
 
 
 def test_a_driver_older_than_the_installed_extra(machine, nvrtc):
@@ -80,18 +82,18 @@ def three_cards(monkeypatch):
 
 
 def placed(device, bits=500, curves=10**5):
-    chosen = placement.devices_for(Selection(device, 4), mpz(2) ** bits - 1, curves, 1e6)
+    chosen = placement.devices_for(Selection(device, 4), Roster([mpz(2) ** bits - 3]), curves, 1e6)
     return " ".join(device.label for device in chosen)
 
 
 def test_placement(three_cards, caplog):
     assert placed("auto") == placed("cuda", curves=1) == "cuda:0 cuda:1 cuda:2"
-    assert placed("cuda:2,0", bits=1024) == "cuda:0 cuda:2"
+    assert placed("cuda:2,0", bits=32768) == "cuda:0 cuda:2"
     assert placed("all") == "cuda:0 cuda:1 cuda:2 cpu"
     assert placed("cpu") == placed("auto", curves=8) == "cpu" and not caplog.text
-    assert placed("auto", bits=1025) == "cpu" and "runs on the CPU" in caplog.text
-    with pytest.raises(DeviceError, match="up to 1024 bits"):
-        placed("cuda", bits=1025)
+    assert placed("auto", bits=33787) == "cpu" and "runs on the CPU" in caplog.text
+    with pytest.raises(DeviceError, match="up to 33,786 bits"):
+        placed("cuda", bits=33787)
     with pytest.raises(DeviceError, match="no cuda:3"):
         placed("cuda:0,3")
 

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from warpmath import DeviceError
-from warpmath.arith.layout import CUDA_MAX_BITS, Layout
+from warpmath.arith.layout import Layout
+from warpmath.arith.special import Form
 from warpmath.devices import cache, cxx, source
 from warpmath.devices.cpu import CpuDevice
-from warpmath.ecm.batch import kernel_source
+from warpmath.ecm.programs import kernel_source
+from warpmath.ecm.shapes import Shape
 
 from support import warpmath
 
@@ -45,10 +47,19 @@ def test_a_compiler_error_names_its_line(device):
         device.load(SQUARES.replace("args.offset;", "args.missing;"))
 
 
+SHAPES = {
+    "one thread": Shape(Layout.choose("cuda", 1024)),
+    "a list": Shape(Layout.choose("cuda", 250, own_moduli=True)),
+    "a team": Shape(Layout.choose("cuda", 2000)),
+    "a short batch": Shape(Layout.choose("cuda", 500, team=8)),
+    "a special form": Shape(Layout.choose("cuda", 836), Form(835, 1)),
+}
+
+
 @pytest.mark.parametrize("architecture", [75, 90, 120])
-@pytest.mark.parametrize("bits", [250, CUDA_MAX_BITS])
-def test_every_cuda_kernel_compiles_and_no_hot_one_spills(nvrtc, architecture, bits):
-    text = kernel_source(Layout.choose("cuda", bits))
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_cuda_kernel_compiles_and_no_hot_one_spills(nvrtc, architecture, shape):
+    text = kernel_source(SHAPES[shape])
     kernels = nvrtc.kernel_names(text)
     cubin, log = nvrtc.compile(nvrtc.with_entries(text, kernels), architecture)
     usage = r"properties for (\w+)\n.*?(\d+) bytes spill stores.*\n.*Used (\d+) registers"

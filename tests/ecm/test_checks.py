@@ -1,12 +1,14 @@
 """A device that miscomputes is caught, and nothing false is reported or recorded."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
 import warpmath as wm
 from warpmath.ecm import job
-from warpmath.ecm.batch import Batch, Slot
+from warpmath.ecm.batch import Batch
+from warpmath.ecm.programs import Slot
 
 from support import HARD, save_lines
 
@@ -36,9 +38,9 @@ def skip(batch, launch):
 
 
 def other_curves(batch, launch):
-    sigma, batch.sigma = batch.sigma, batch.sigma.plus(1)
+    lineup, batch.lineup = batch.lineup, replace(batch.lineup, sigmas=batch.lineup.sigmas + 1)
     REAL_BUILD(batch)
-    batch.sigma = sigma
+    batch.lineup = lineup
 
 
 REAL_BUILD, EVERY = Batch._build, range(CURVES)

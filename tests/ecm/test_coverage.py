@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import warpmath as wm
 from warpmath.arith import sieve
-from warpmath.ecm import job, pairing, scalar
+from warpmath.ecm import job, memory, pairing, scalar
 from warpmath.ecm.wheel import Wheel
 
 from support import order_after_stage1, padded, point_order, prime_factors
@@ -34,8 +34,8 @@ def one_batch(monkeypatch):
     monkeypatch.setattr(job.CurveWorker, "unit_size", lambda self: 1000)
 
 
-def built(b1):
-    building = scalar.build(b1)
+def built(b1, done=1):
+    building = scalar.build(b1, done)
     try:
         while True:
             next(building)
@@ -46,6 +46,13 @@ def built(b1):
 @pytest.mark.parametrize("b1", [1, 2, 3, 4, 7, 8, 9, 1023, 1024, 2187, 10433])
 def test_the_multiplier_is_the_lcm(b1):
     assert built(b1) == math.lcm(*range(1, b1 + 1))
+
+
+@pytest.mark.parametrize(
+    ("b1", "done"), [(2, 2), (4, 3), (9, 8), (1024, 1023), (2187, 30), (50, 50)]
+)
+def test_a_resumed_curve_gets_the_rest_of_the_multiplier(b1, done):
+    assert built(b1, done) * built(done) == built(b1)
 
 
 def test_the_multiplier_across_segments(monkeypatch):
@@ -97,7 +104,7 @@ def test_the_plan_cache_keeps_to_its_limit(monkeypatch):
 @pytest.mark.parametrize(("b1", "b2"), [(1, 50), (4, 3000), (30, 31), (60, 2500), (150, 400_000)])
 def test_each_curve_finds_what_its_point_orders_say(device, b1, b2, slots, monkeypatch):
     """Many curves share the batch, and many find both primes: no find may hide another."""
-    monkeypatch.setattr(job, "table_slots", lambda batch: slots)
+    monkeypatch.setattr(memory, "table_slots", lambda *given: slots)
     primes = (SMALL, OTHER) if b2 > 3000 else (10_007, 30_011)
     b2 = min(b2, 1000 * slots)
     required = 0

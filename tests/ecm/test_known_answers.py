@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 import warpmath as wm
 from warpmath.arith.expression import evaluate
-from warpmath.arith.layout import CUDA_MAX_BITS
-from warpmath.ecm import batch, savefile
+from warpmath.ecm import programs, savefile
 
 from support import HARD, padded, random_prime, save_lines
 
@@ -24,11 +23,6 @@ SHARED_FIELDS = ("METHOD", "PARAM", "SIGMA", "B1", "X", "CHECKSUM")
 def test_vector(case, device, tmp_path):
     sigma, save = f"{case['param']}:{case['sigma']}", tmp_path / "save"
     options = {"curves": 1, "sigma": sigma, "save": save, "device": device.label}
-    if device.isa == "cuda" and case["bits"] > CUDA_MAX_BITS:
-        with pytest.raises(wm.DeviceError, match="up to 1024 bits"):
-            wm.ecm.run(case["n"], case["b1"], case["b2"], **options)
-        assert not save.exists()
-        return
     result = wm.ecm.run(case["n"], case["b1"], case["b2"], **options)
     expected = [wm.ecm.Find(int(case["factor"]), case["stage"], sigma)] if case["factor"] else []
     assert list(result.finds) == expected
@@ -68,8 +62,8 @@ def test_random_residues(gmp_ecm, each_isa, bits, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("in_rounds", [False, True])
 def test_both_forms_of_the_ladder_step(gmp_ecm, device, in_rounds, tmp_path, monkeypatch):
-    source = batch.kernel_source
-    monkeypatch.setattr(batch, "kernel_source", lambda layout: source(layout, in_rounds))
+    source = programs.kernel_source
+    monkeypatch.setattr(programs, "kernel_source", lambda shape: source(shape, in_rounds))
     for param in range(4):
         compare_residues(gmp_ecm, device, HARD, param, random.Random(param), tmp_path)
 

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from warpmath.arith.layout import Layout
 from warpmath.ecm import costs, planner, probability
 from warpmath.ecm.parameters import Work
 from warpmath.ecm.planner import Effort
@@ -39,7 +42,14 @@ def climb(rates, digits):
 
 def test_bounds_rise_to_the_classic_ones_on_a_cpu():
     work, _ = climb(CPU, 30)
-    assert work[0].b1 <= 11_000 and 1e5 <= work[-1].b1 <= 1e6
+    assert work[0].b1 <= 15_000 and 1e5 <= work[-1].b1 <= 1e6
+
+
+def test_a_cpu_with_polynomials_gets_a_far_larger_b2():
+    cpu = replace(CPU, polynomials=(Layout.choose("avx512ifma", 500), 40 << 20))
+    effort = Effort([], 40)
+    alone, beside_a_gpu = effort.plan(75, [cpu]), effort.plan(75, [GPU, cpu])
+    assert alone.b2 >= 1000 * alone.b1 and beside_a_gpu.b2 <= 200 * beside_a_gpu.b1
 
 
 def test_a_gpu_gets_full_batches_at_lower_bounds():

@@ -9,8 +9,9 @@ import pytest
 from gmpy2 import mpz
 
 import warpmath as wm
-from warpmath.ecm import pm1, rounds
+from warpmath.ecm import pm1
 from warpmath.ecm.factors import Bounds, Budget, Factors
+from warpmath.ecm.pm1_rounds import Rounds
 from warpmath.jobs.search import Search
 
 from support import HARD, P
@@ -86,7 +87,8 @@ def climb(n, first_b1, *seconds, done_digits=0, **options):
     """The first round, then those that these times of ECM earn."""
     with Search({}, **options) as search:
         factors = Factors(mpz(n), search.stop_reason, lambda *_: None, Budget(rho_steps=0))
-        pm1_rounds = rounds.Rounds(mpz(n), factors, first_b1, done_digits, search)
+        pm1_rounds = Rounds(mpz(n), factors, first_b1, done_digits, search)
+        pm1_rounds.use_journal()
         pm1_rounds.begin()
         for time in seconds:
             while pm1_rounds.deepen(factors.composites()[0], time):

@@ -1,42 +1,20 @@
 """`wm.ecm.run`: counting curves, save files, and continuing from a journal."""
 
 import shutil
-import threading
 from pathlib import Path
 
 import pytest
 
 import warpmath as wm
-from warpmath.ecm import job
-from warpmath.ecm.batch import Batch
 from warpmath.jobs import pacing
 
-from support import HARD, P, padded, save_lines
+from support import HARD, P, padded, save_lines, stop_after
 
 F8_SMALL = 1238926361552897
 # Curve 3:19 finds it in stage 2, at the prime 10433. Its neighbours find nothing.
 STAGE2_FIND = {"n": padded(F8_SMALL), "b1": 3600, "b2": 11_000, "sigma": "3:1", "curves": 37}
 FOUND = (wm.ecm.Find(F8_SMALL, 2, "3:19"),)
 FIXTURES = Path(__file__).parents[1] / "jobs" / "fixtures"
-
-
-@pytest.fixture
-def batches_of(monkeypatch):
-    return lambda size: monkeypatch.setattr(job.CurveWorker, "unit_size", lambda self: size)
-
-
-@pytest.fixture
-def launches(monkeypatch):
-    """A log of the kernels launched. Paced loops are cut into launches of one turn."""
-    log, real = [], Batch.launch
-    monkeypatch.setattr(Batch, "launch", lambda *given: (log.append(given[1]), real(*given)))
-    monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 0)
-    return log
-
-
-def stop_after(log, kernel, count):
-    cancel = threading.Event()
-    return {"cancel": cancel, "progress": lambda event: log.count(kernel) >= count and cancel.set()}
 
 
 def test_curves_are_never_rounded(device, batches_of):
@@ -163,3 +141,55 @@ def test_a_journal_of_format_1_continues(device, launches, batches_of, tmp_path)
     result = wm.ecm.run(**STAGE2_FIND | {"n": n}, journal=journal, device=device.label)
     assert (result.finds, result.curves) == (FOUND, 32)
     assert "ladder" not in launches
+
+
+def test_a_stop_while_backing_up_loses_no_factor(tmp_path):
+    """Stage 2 finds both primes at once. The run is stopped at every one of its steps in turn."""
+    options = {"n": 687637771147001, "b1": 1000, "b2": 30_000, "sigma": "3:1367551566", "curves": 1}
+    events = []
+    expected = wm.ecm.run(**options, device="cpu", progress=events.append).finds
+    for count in range(1, len(events), 2):
+        log, journal = [], tmp_path / f"journal{count}"
+        stop = stop_after(log, "step", count)
+        watch = {
+            "progress": lambda e, log=log, stop=stop: (log.append("step"), stop["progress"](e))
+        }
+        wm.ecm.run(**options, device="cpu", journal=journal, **stop | watch)
+        assert wm.ecm.run(**options, device="cpu", journal=journal).finds == expected != ()
+
+
+def test_fewer_curves_report_only_their_own_finds(tmp_path):
+    assert wm.ecm.run(**STAGE2_FIND, journal=tmp_path / "journal").finds == FOUND
+    result = wm.ecm.run(**STAGE2_FIND | {"curves": 18}, journal=tmp_path / "journal")
+    assert (result.finds, result.curves, result.complete) == ((), 18, True)
+
+
+def test_a_journal_knows_its_own_save_file(tmp_path):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    options = {"n": HARD, "b1": 60, "sigma": "3:1", "journal": tmp_path / "journal"}
+    wm.ecm.run(HARD, 50, sigma="3:1", curves=4, save=theirs)
+    options["journal"].touch()
+    for refusal in ("never overwritten", "line 1"):
+        with pytest.raises(wm.InputError, match=refusal):
+            wm.ecm.run(**options, curves=4, save=theirs)
+    wm.ecm.run(**options, curves=4, save=ours)
+    with pytest.raises(wm.InputError, match="line 1"):
+        wm.ecm.run(**options, curves=8, save=theirs)
+    ours.write_text("".join(ours.read_text().splitlines(keepends=True)[:3]))
+    with pytest.raises(wm.InputError, match="lacks lines"):
+        wm.ecm.run(**options, curves=8, save=ours)
+    ours.unlink()
+    with pytest.raises(wm.InputError, match="cannot open"):
+        wm.ecm.run(**options, curves=8, save=ours)
+    assert len(save_lines(theirs)) == 4
+
+
+def test_another_spelling_writes_no_curve_twice(launches, tmp_path):
+    options = {"b1": 30, "b2": 900, "curves": 2, "save": tmp_path / "s", "journal": tmp_path / "j"}
+    assert not wm.ecm.run(HARD, **options, **stop_after(launches, "progression", 1)).curves
+    assert wm.ecm.run(f"{P}*{HARD // P}", **options).curves == len(save_lines(options["save"])) == 2
+
+
+def test_results_of_any_length_can_be_printed():
+    assert f"n=1{'0' * 5000}," in repr(wm.ecm.run(10**5000, 10))
+    assert f"n=1{'0' * 5000}," in repr(wm.factor(10**5000))

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from warpmath import DeviceError, InputError
-from warpmath.errors import CheckError
+from warpmath.errors import CheckError, DeviceMemoryError
 from warpmath.jobs import journal, runner, spans
 from warpmath.jobs.search import Search
 from warpmath.jobs.units import Snapshot, Step
@@ -74,6 +74,21 @@ def test_devices_cover_each_item_once(start):
     job, items = Multiples(), range(start, start + 2500)
     assert run(job, items, 7, 64, 300) == ((items,), [start + 999, start + 1999])
     assert sorted(job.turns) == every_turn(items)
+
+
+def test_a_unit_that_runs_out_of_memory_is_halved_until_it_fits(caplog):
+    def with_room_for(items):
+        def allocate(span, turn):
+            if len(span) > items:
+                raise DeviceMemoryError("out of memory")
+
+        return Multiples(allocate)
+
+    job, items = with_room_for(20), range(900, 1100)
+    assert run(job, items, 150) == ((items,), [1000]) and "smaller batches" in caplog.text
+    assert {*job.turns} == {*every_turn(items)}
+    with pytest.raises(DeviceError, match="out of memory"):
+        run(with_room_for(0), items, 150)
 
 
 def test_stopping_again_and_again_loses_and_repeats_nothing(tmp_path):

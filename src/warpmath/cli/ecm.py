@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from warpmath.cli import options, searching
 from warpmath.cli.searching import decimal
+from warpmath.errors import InputError
 
 if TYPE_CHECKING:
-    from warpmath.ecm.fixed import Find, Result
+    from warpmath.ecm.tasks import Find, Result
 
 EXAMPLE = "warpmath ecm '2^256+1' --b1 11e3 --curves 64 --sigma 3:1"
 
@@ -22,21 +24,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--curves", metavar="C", help="how many curves; by default, until a factor is found")
     add("--sigma", metavar="PARAM:SIGMA", help="the first curve; curve i has SIGMA + i")
     add("--save", metavar="FILE", help="write stage-1 residues to a new file, as GMP-ECM does")
+    add("--resume", metavar="FILE", help="take the curves of a save file on to these bounds")
     options.add_search(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from warpmath.ecm.fixed import run_each
+    from warpmath.ecm.fixed import resume_each, run_each
 
-    numbers = options.numbers(arguments)
-    chosen = {name: getattr(arguments, name) for name in ("b1", "b2", "curves", "sigma", "save")}
-    return searching.run(
-        arguments, lambda settings: run_each(numbers, **chosen, **settings), _as_text, _as_json
-    )
+    chosen = {name: getattr(arguments, name) for name in ("b1", "b2", "save")}
+    if arguments.resume is None:
+        start = {"curves": arguments.curves, "sigma": arguments.sigma}
+        search = partial(run_each, options.numbers(arguments), **chosen, **start)
+    elif arguments.numbers or arguments.file or (arguments.curves, arguments.sigma) != (None, None):
+        raise InputError("with --resume, the numbers and the curves come from that file alone")
+    else:
+        search = partial(resume_each, arguments.resume, **chosen)
+    return searching.run(arguments, search, _as_text, _as_json)
 
 
 def _as_text(result: Result) -> str:
-    from warpmath.ecm.fixed import describe
+    from warpmath.ecm.tasks import describe
 
     curves = f"{result.curves:,} curve{'s' * (result.curves != 1)}"
     lines = [f"{result.input}: {curves} with B1={result.b1}, B2={result.b2}"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from warpmath.cli import options, searching
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     levels = {"digits": arguments.digits, "done_digits": arguments.done_digits}
     return searching.run(
         arguments,
-        lambda settings: factor_each(numbers, **levels, **settings),
+        partial(factor_each, numbers, **levels),
         _as_text,
         _as_json,
     )

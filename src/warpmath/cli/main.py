@@ -1,6 +1,7 @@
 """The `warpmath` program: choose the command, and turn errors into messages and statuses."""
 
 import argparse
+import gc
 import logging
 import os
 import re
@@ -10,10 +11,13 @@ from typing import NoReturn
 
 import warpmath
 from warpmath.cli import devices, ecm, factor
+from warpmath.cli.messages import say
 from warpmath.errors import InputError, WarpmathError
 
 _COMMANDS = (factor, ecm, devices)
-_NEGATIVE = re.compile(r"-+[0-9(]")
+_NEGATIVE = re.compile(r"-+(?:[0-9(]|phi\()", re.IGNORECASE)
+# A list makes millions of objects and no cycles. By default Python would scan them over and over.
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,10 +27,11 @@ class _Parser(argparse.ArgumentParser):
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"warpmath: {record.getMessage()}", file=sys.stderr, flush=True)
+        say(f"warpmath: {record.getMessage()}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     parser = _Parser(prog="warpmath", description="Heavy mathematics on the GPU or the CPU.")
     parser.add_argument("--version", action="version", version=f"warpmath {warpmath.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -57,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         return 1
     except (WarpmathError, OSError, MemoryError) as error:
-        print(f"warpmath: {str(error) or 'out of memory'}", file=sys.stderr)
+        say(f"warpmath: {str(error) or 'out of memory'}")
         return 2 if isinstance(error, InputError) else 1
     finally:
         log.removeHandler(notices)

@@ -6,6 +6,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
+from warpmath.cli import messages
 from warpmath.jobs.events import Event, Found, Progress
 
 if TYPE_CHECKING:
@@ -18,29 +19,31 @@ _UNITS = ((365 * 86400, "years"), (86400, "days"), (3600, "h"), (60, "min"))
 
 class Display:
     def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
+        self._terminal = bool(sys.stderr) and sys.stderr.isatty()
         self._gap = _FIRST_BAR_SECONDS if self._terminal else _FIRST_LINE_SECONDS
         self._due = time.monotonic() + self._gap
         self._bar: rich.progress.Progress | None = None
 
+    @messages.optional()
     def show(self, event: Event) -> None:
         if isinstance(event, Found):
             if self._bar:
                 self._bar.console.out(event.description, highlight=False)
             else:
-                print(event.description, file=sys.stderr, flush=True)
+                messages.say(event.description)
         elif time.monotonic() >= self._due and event.rate:
             if self._terminal:
                 self._draw(event)
             else:
-                print(f"{event.task}: {_figures(event)}", file=sys.stderr, flush=True)
+                messages.say(f"{event.task}: {_figures(event)}")
             self._gap = _BAR_SECONDS if self._terminal else min(2 * self._gap, _LONGEST_LINE_GAP)
             self._due = time.monotonic() + self._gap
 
     def close(self) -> None:
         """Take the bar away. A later event brings it back."""
         if self._bar:
-            self._bar.stop()
+            with messages.optional():
+                self._bar.stop()
             self._bar = None
 
     def _draw(self, event: Progress) -> None:

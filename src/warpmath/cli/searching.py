@@ -12,9 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from warpmath.cli import options
+from gmpy2 import mpz
+
+from warpmath.cli import messages, options
 
 if TYPE_CHECKING:
+    from warpmath.jobs.events import Event
     from warpmath.jobs.search import SearchOptions, SearchResult
 
 _Result = TypeVar("_Result", bound="SearchResult")
@@ -27,29 +30,36 @@ _STOP_PRECEDENCE = ("signal", "time", "limit", "found", "exhausted")
 
 def run(
     arguments: argparse.Namespace,
-    search: Callable[[SearchOptions], Iterable[_Result]],
+    search: Callable[..., Iterable[_Result]],
     as_text: Callable[[_Result], str],
     as_json: Callable[[_Result], dict[str, Any]],
 ) -> int:
-    """`as_json` gives a result's own keys, `covered` among them."""
+    """`search` takes the SearchOptions. `as_json` gives a result's own keys, with `covered`."""
     from warpmath.cli.progress import Display
 
     started, cancel, results = time.monotonic(), threading.Event(), []
     with _catching_signals(cancel) as caught, closing(Display()) as display:
+
+        def on_event(event: Event) -> None:
+            sys.stdout.flush()  # Results come in bursts, and are flushed when work goes on.
+            if not arguments.quiet:
+                display.show(event)
+
         settings: SearchOptions = {
             "device": arguments.device,
             "threads": options.threads(arguments),
             "seed": arguments.seed,
             "time_limit": arguments.time_limit,
             "journal": arguments.journal,
-            "progress": None if arguments.quiet else display.show,
+            "progress": on_event,
             "cancel": cancel,
         }
-        for result in search(settings):
+        for result in search(**settings):
             results.append(result)
             display.close()
             if not arguments.json:
-                print(as_text(result), flush=True)
+                print(as_text(result))
+    sys.stdout.flush()
     stopped = min((result.stopped for result in results), key=_STOP_PRECEDENCE.index)
     if arguments.json:
         entries = [as_json(r) | {"complete": r.complete, "stopped": r.stopped} for r in results]
@@ -61,7 +71,7 @@ def run(
             "devices": list(dict.fromkeys(name for result in results for name in result.devices)),
             "seconds": round(time.monotonic() - started, 3),
         }
-        print(json.dumps(report))
+        print(json.dumps(report, check_circular=False))
     if stopped not in ("signal", "time"):
         return 0
     cause = "interrupted" if stopped == "signal" else "stopped at the time limit"
@@ -69,14 +79,12 @@ def run(
     if not arguments.journal:
         advice = "with --journal FILE, a search can be continued"
     if not arguments.quiet:
-        print(f"warpmath: {cause}; {advice}", file=sys.stderr)
+        messages.say(f"warpmath: {cause}; {advice}")
     return _SIGNAL_STATUS_BASE + caught[0] if stopped == "signal" else _TIME_LIMIT_STATUS
 
 
 def decimal(value: int) -> str:
     """Python itself refuses to print more than 4,300 digits."""
-    from gmpy2 import mpz
-
     return str(mpz(value))
 
 

@@ -13,6 +13,7 @@ from gmpy2 import mpz
 
 from warpmath.arith import algebraic
 from warpmath.errors import excerpt
+from warpmath.printable import Printable
 
 _GENERAL_DEPTH, _SPECIAL_DEPTH = 0.31, 2 / 9
 _LEAST_GNFS_DIGITS = 98
@@ -24,8 +25,8 @@ _LEAST_DEGREE = 4
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Advice:
+@dataclass(frozen=True, repr=False)
+class Advice(Printable):
     value: int
     """The composite."""
     method: Literal["SIQS", "GNFS", "SNFS"]

@@ -1,71 +1,25 @@
-"""A batch of curves in a device's memory, and the compiled kernels that work on it."""
+"""A batch of curves in a device's memory."""
 
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from enum import IntEnum, auto
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from gmpy2 import mpz
 from numpy.typing import NDArray
 
-from warpmath.arith.layout import Layout, Words
-from warpmath.devices import source
-from warpmath.devices.base import CUDA, Argument, Buffer, Device
-from warpmath.ecm.curves import Sigma, seed_multiple
-
-# Up to here the inlined ladder step is 5 to 10% faster on a GPU, and compiles soon enough.
-_INLINE_STEP_LIMBS = 16
-
-
-class Slot(IntEnum):
-    """What each curve keeps on the device. Kernels know LOW_X as kLowX."""
-
-    LOW_X = 0  # The ladder's k P, and at the end stage 1's result Q.
-    LOW_Z = auto()
-    HIGH_X = auto()  # (k + 1) P
-    HIGH_Z = auto()
-    PRODUCT = auto()  # Stage 2's product of differences.
-    A24 = auto()
-    START_X = auto()
-    SHORT_FACTOR = auto()  # a24 as a one-word factor, for params 1 and 3.
-    RESIDUE = auto()  # Q's affine x, not in Montgomery form.
-    DIVISOR = auto()  # The latest gcd with N.
-    REMAINDER = auto()  # N without the primes that this curve has found, or 0.
-    FAULTS = auto()  # One word: 0 while the curve passes its own tests.
-    TALLY = auto()  # One word: the ladder steps, pairs and tests done.
-
+from warpmath.arith.layout import MODULUS_SLOTS, Records, Words, records
+from warpmath.devices.base import Argument, Buffer
+from warpmath.ecm.lineup import Lineup
+from warpmath.ecm.programs import LOOPS, Kernels, Slot
 
 # A curve's state. A common factor changes neither a point nor a gcd, so these need no conversion
 # from one device's Montgomery form to another's.
 STATE = (Slot.LOW_X, Slot.LOW_Z, Slot.HIGH_X, Slot.HIGH_Z, Slot.PRODUCT)
-
-
-@lru_cache(maxsize=16)
-def kernel_source(layout: Layout, step_in_rounds: bool | None = None) -> str:
-    if step_in_rounds is None:
-        step_in_rounds = layout.isa == CUDA and layout.limbs > _INLINE_STEP_LIMBS
-    slots = ", ".join("k" + slot.name.title().replace("_", "") for slot in Slot)
-    settings = f"enum Slot {{ {slots} }};\nconstexpr bool kStepInRounds = {step_in_rounds:d};\n"
-    return source.assemble("ecm/kernels/ecm.h", layout.headers() | {"generated/ecm.h": settings})
-
-
-class Kernels:
-    """The kernels for one modulus on one device."""
-
-    def __init__(self, device: Device, n: mpz) -> None:
-        self.device, self.n = device, n
-        self.layout = Layout.choose(device.isa, n.bit_length())
-        self.module = device.load(kernel_source(self.layout))
-        self.modulus = self.layout.modulus(n)
-
-    @property
-    def wave_curves(self) -> int:
-        """The fewest curves that give every processor work."""
-        return self.device.wave_items * self.layout.item_lanes
+FIXED_SLOTS = len(Slot) + 2 * MODULUS_SLOTS  # The most that a curve needs outside stage 2.
+_DIGIT_BITS = 24  # kDigitBits in kernels/curves.h
 
 
 @dataclass(frozen=True)
@@ -81,20 +35,27 @@ class Table:
 
 
 class Batch:
-    """`count` curves from `sigma` on, at the start of stage 1. Lanes beyond them are padding."""
+    """A lineup's curves, one in each lane, at the start of stage 1. Spare lanes repeat the last."""
 
-    def __init__(self, kernels: Kernels, sigma: Sigma, count: int) -> None:
-        self.kernels, self.sigma, self.count = kernels, sigma, count
-        self.n, self.layout = kernels.n, kernels.layout
-        self.groups = -(-count // self.layout.lanes)
+    def __init__(self, kernels: Kernels, lineup: Lineup) -> None:
+        self.kernels, self.lineup, self.layout = kernels, lineup, kernels.layout
+        self.count = len(lineup)
+        self.groups = -(-self.count // self.layout.lanes)
         self.slot_bytes = self.groups * self.layout.lanes * self.layout.residue_bytes
         self.tally = 0
         """What every curve's TALLY should say."""
+        self._items = self.groups * self.layout.group_items
+        self._padded = np.minimum(np.arange(self.groups * self.layout.lanes), self.count - 1)
         self._memory = ExitStack()
 
     def __enter__(self) -> Self:
+        roster, form = self.lineup.roster, self.kernels.shape.form
         with ExitStack() as memory:
             self._curves = memory.enter_context(self.table(len(Slot), by_group=False))
+            self._moduli = self._loop_moduli = self._prepare(roster.records, memory)
+            if form:
+                multiple = records([form.value], form.power // 8 + 1)
+                self._loop_moduli = self._prepare(multiple, memory)
             self._build()
             self._memory = memory.pop_all()
         return self
@@ -103,14 +64,21 @@ class Batch:
         self._memory.close()
 
     def launch(self, kernel: str, *arguments: Argument) -> None:
-        items = self.groups * self.layout.lanes // self.layout.item_lanes
-        common = (self.kernels.modulus, bytes(self._curves))
-        self.kernels.module.launch(kernel, items, *common, *arguments)
+        module, moduli = self.kernels.general, self._moduli
+        if kernel in LOOPS:
+            module, moduli = self.kernels.loops, self._loop_moduli
+        module.launch(kernel, self._items, moduli, bytes(self._curves), *arguments)
+
+    def climb(self, scalar: Buffer, bits_left: int, steps: int) -> None:
+        """Take ladder steps, by the scalar's bits below position `bits_left`."""
+        starts_at_two = self.lineup.param > 0 and self.lineup.starts is None
+        self.launch("ladder", self.lineup.param, starts_at_two, scalar, bits_left, steps)
+        self.tally += steps
 
     @contextmanager
     def table(self, slots: int, by_group: bool) -> Iterator[Table]:
         """Room for `slots` residues a curve, kept together by group of lanes or else by slot."""
-        words = self.layout.lanes * self.layout.limbs
+        words = self.layout.width * self.layout.limbs
         strides = (words, slots * words) if by_group else (self.groups * words, words)
         with self.kernels.device.allocate(slots * self.slot_bytes) as buffer:
             yield Table(buffer, *strides)
@@ -124,14 +92,14 @@ class Batch:
 
     def read(self, slot: Slot, groups: range | None = None) -> Words:
         groups = groups or range(self.groups)
-        words = np.empty((len(groups), self.layout.limbs, self.layout.lanes), self.layout.word)
+        words = np.empty((len(groups), self.layout.limbs, self.layout.width), self.layout.word)
         offset = slot * self.slot_bytes + groups.start * words[0].nbytes
         self._curves.buffer.read_into(words, offset)
         return words
 
     def read_word(self, slot: Slot) -> NDArray[Any]:
-        """Each curve's value in a one-word slot."""
-        words = np.empty(self.count, self.layout.word)
+        """A one-word slot, with a row for each curve and a column for each of its threads."""
+        words = np.empty((self.count, self.layout.team), self.layout.word)
         self._curves.buffer.read_into(words, slot * self.slot_bytes)
         return words
 
@@ -151,18 +119,37 @@ class Batch:
         self.write(slot, self.layout.from_integers(values, self.groups))
 
     def state(self) -> bytes:
-        """Each curve's STATE as integers of N's length in bytes. Valid after the audit kernel."""
-        lanes, size = np.arange(self.count), (self.n.bit_length() + 7) // 8
-        records = [self.layout.to_records(self.read(slot), lanes, size) for slot in STATE]
-        return np.hstack(records).tobytes()
+        """Each curve's STATE as integers of the roster's length. Valid after the audit kernel."""
+        lanes, size = np.arange(self.count), self.lineup.roster.size_bytes
+        columns = [self.layout.to_records(self.read(slot), lanes, size) for slot in STATE]
+        return np.hstack(columns).tobytes()
 
     def restore(self, state: bytes) -> None:
-        records = np.frombuffer(state, np.uint8).reshape(self.count, len(STATE), -1)
+        rows = np.frombuffer(state, np.uint8).reshape(self.count, len(STATE), -1)[self._padded]
         for index, slot in enumerate(STATE):
-            self.write(slot, self.layout.from_records(records[:, index], self.groups))
+            self.write(slot, self.layout.from_records(rows[:, index], self.groups))
+
+    def _prepare(self, numbers: Records, memory: ExitStack) -> bytes:
+        """The kernels' `Moduli`, for the roster's numbers or for the multiple of its only one."""
+        layout = self.layout
+        if not layout.own_moduli:
+            return layout.modulus(int.from_bytes(numbers.tobytes(), "little"))
+        table = memory.enter_context(self.table(MODULUS_SLOTS, by_group=True))
+        each = layout.from_records(numbers[self.lineup.members[self._padded]], self.groups)
+        with self.shared(each) as given:
+            self.kernels.general.launch(
+                "prepare_moduli", self._items, bytes(table), bytes(Table(given, 0, each[0].size))
+            )
+        return bytes(table)
 
     def _build(self) -> None:
-        param, first = self.sigma
-        seed = seed_multiple(first, self.n) if param == 2 else (0, 0, 0)
-        constants = [self.layout.constant(x * self.layout.radix % self.n) for x in (first, *seed)]
-        self.launch("build_curves", param, (self.count - 1).bit_length(), *constants)
+        lineup = self.lineup
+        if lineup.starts is not None:
+            self.write_integers(Slot.START_X, lineup.starts.tolist())
+        sigmas = lineup.sigmas[self._padded].repeat(self.layout.team)
+        bits, mask = int(sigmas.max()).bit_length(), (1 << _DIGIT_BITS) - 1
+        places = range(0, bits, _DIGIT_BITS)
+        digits = np.array([sigmas >> place & mask for place in places], self.layout.word)
+        with self.shared(digits) as buffer:
+            resumed = lineup.starts is not None
+            self.launch("build_curves", lineup.param, resumed, buffer, self._items, bits)

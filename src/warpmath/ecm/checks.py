@@ -10,27 +10,34 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpz
 from numpy.typing import NDArray
 
-from warpmath.ecm.batch import STATE, Batch, Slot
+from warpmath.ecm.batch import STATE, Batch
 from warpmath.ecm.curves import Curve
+from warpmath.ecm.programs import Slot
 from warpmath.errors import CheckError
 
 # Of a batch's time, for the checks that can be cut short. The rest have a small fixed cost.
 _TIME_SHARE = 0.01
-_SAMPLE_CURVES = 32  # Residues tested between two looks at the clock.
+# Residues tested between two looks at the clock, and ladder steps in a replay. The host is slow on
+# long numbers, which get fewer.
+_SAMPLE_CURVES, _REPLAY_STEPS = 32, 16
+_FULL_SAMPLE_BITS, _LEAST_SAMPLE_SHARE = 2048, 1 / 8
 
 
 class Checks:
     def __init__(self, batch: Batch, live: NDArray[np.bool_]) -> None:
         """`live` says which curves have found nothing yet. The others hold no meaningful values."""
         self.seconds = 0.0
+        share = min(1.0, max(_LEAST_SAMPLE_SHARE, _FULL_SAMPLE_BITS / batch.lineup.roster.bits))
+        self.replay_steps, self._sample = int(share * _REPLAY_STEPS), int(share * _SAMPLE_CURVES)
         self._batch, self._live = batch, live
-        self._random = random.Random(batch.sigma.value)
+        self._random = random.Random(batch.lineup.sigma(0).value)
         self._started = time.perf_counter()
         self._witness: tuple[int, Curve] | None = None
 
@@ -39,14 +46,13 @@ class Checks:
         return self.seconds < _TIME_SHARE * (time.perf_counter() - self._started)
 
     def audit(self) -> None:
-        """Test every curve's ladder, and leave its state fully reduced."""
+        """Have every curve test its ladder, and leave its state fully reduced."""
         with self._timed():
             self._batch.launch("audit")
         self._batch.tally += 1
-        self.verdicts()
 
     def verdicts(self) -> None:
-        """Read the results of the device's own tests, for every curve."""
+        """Read the results of the device's own tests so far, for every curve."""
         self._expect(Slot.FAULTS, 0, "has points or a gcd that cannot be right")
         done = self._batch.tally % (1 << 8 * self._batch.layout.word.itemsize)
         self._expect(Slot.TALLY, done, "has not had all its steps")
@@ -96,20 +102,21 @@ class Checks:
         With f(x) = x^3 + A x^2 + x, a multiple of the starting point has f(x) f(x0) a square mod
         N, and if it has been `doubled`, x f(x0) too. A random x passes one time in four.
         """
-        batch, n = self._batch, self._batch.n
-        samples = range(0, batch.count, _SAMPLE_CURVES)
+        batch = self._batch
+        samples = range(0, batch.count, self._sample)
         slots = (Slot.RESIDUE, Slot.LOW_X, Slot.LOW_Z, Slot.A24, Slot.START_X)
-        from_montgomery = gmpy2.invert(batch.layout.radix, n)
+        from_montgomery = cache(partial(gmpy2.invert, batch.layout.radix))
         first = self._random.randrange(len(samples))
         for turn in range(len(samples)):
             if turn and not self.affordable:
                 return
             with self._timed():
                 start = samples[(first + turn) % len(samples)]
-                lanes = range(start, min(start + _SAMPLE_CURVES, batch.count))
+                lanes = range(start, min(start + self._sample, batch.count))
                 columns = [batch.integers(slot, lanes) for slot in slots]
                 for lane, x, big_x, big_z, a24, x0 in zip(lanes, *columns, strict=True):
-                    curve = Curve(n, a24 * from_montgomery % n, x0 * from_montgomery % n)
+                    n = batch.lineup.n(lane)
+                    curve = Curve(n, a24 * from_montgomery(n) % n, x0 * from_montgomery(n) % n)
                     if self._live[lane] and not (
                         x < n and (x * big_z - big_x) % n == 0 and _on_curve(curve, x, doubled)
                     ):
@@ -122,7 +129,7 @@ class Checks:
             if len(lanes := np.flatnonzero(self._live)):
                 lane = int(lanes[self._random.randrange(len(lanes))])
                 try:
-                    self._witness = lane, Curve.build(self._batch.n, self._batch.sigma.plus(lane))
+                    self._witness = lane, self._batch.lineup.curve(lane)
                 except ZeroDivisionError:  # Mod a tiny prime, the seed's formulas fail by chance.
                     return None
         return self._witness
@@ -131,10 +138,10 @@ class Checks:
         with self._timed():
             wrong = self._batch.read_word(slot) != value
             if wrong.any():
-                raise self._failure(int(wrong.argmax()), fault)
+                raise self._failure(int(wrong.any(axis=1).argmax()), fault)
 
     def _failure(self, lane: int, fault: str) -> CheckError:
-        return CheckError(f"the curve with sigma {self._batch.sigma.plus(lane)} {fault}")
+        return CheckError(f"the curve with sigma {self._batch.lineup.sigma(lane)} {fault}")
 
     @contextmanager
     def _timed(self) -> Iterator[None]:

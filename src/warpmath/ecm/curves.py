@@ -10,7 +10,6 @@ A curve is b y^2 = x^3 + A x^2 + x, with a24 = (A + 2) / 4. Division is mod N, a
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import gmpy2
@@ -49,7 +48,7 @@ class Curve:
             a = (v - u) ** 3 * (3 * u + v) * gmpy2.invert(4 * u**3 * v, n) - 2
             x0 = u**3 * gmpy2.invert(v**3, n) % n
         elif sigma.param == 2:
-            x, y, z = seed_multiple(sigma.value, n)
+            x, y, z = _seed_multiple(sigma.value, n)
             t = (3 * x + y + 6 * z) * gmpy2.invert(2 * (y - 3 * z), n) % n
             a = (1 - 6 * t**2 - 3 * t**4) * gmpy2.invert(4 * t**3, n)
         else:
@@ -78,14 +77,8 @@ class Curve:
         return xk * gmpy2.invert(zk, self.n) % self.n
 
 
-def seed_multiple(k: int, n: mpz) -> _Seed:
-    """k (-3, 3) on Y^2 Z = X^3 + 36 Z^3. A job's sigmas share the work on their high bits."""
-    high, low = divmod(k, 1 << 12)
-    return _add_seeds(_seed_multiple(high << 12, n), _seed_multiple(low, n), n)
-
-
-@lru_cache(maxsize=8)
 def _seed_multiple(k: int, n: mpz) -> _Seed:
+    """k (-3, 3) on Y^2 Z = X^3 + 36 Z^3."""
     total = (mpz(0), mpz(1), mpz(0))
     for bit in f"{k:b}":
         total = _add_seeds(total, total, n)

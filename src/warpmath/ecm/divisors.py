@@ -1,18 +1,21 @@
 """Turn the gcds that a device leaves for each curve into finds."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpz
 
-from warpmath.ecm.batch import Batch, Slot
+from warpmath.ecm.batch import Batch
+from warpmath.ecm.programs import Slot
 from warpmath.errors import CheckError
 
 
 class Hit(NamedTuple):
-    """A proper factor, and the lanes that found it."""
+    """A proper factor, and the lanes that found it. They all have the same N."""
 
     factor: mpz
     stage: int
@@ -34,23 +37,33 @@ class Divisors:
 
     def harvest(self, stage: int) -> list[Hit]:
         """What is new in Slot.DIVISOR."""
-        batch, n = self._batch, self._batch.n
+        batch, layout = self._batch, self._batch.layout
         words = batch.read(Slot.DIVISOR)
-        above_one = (words[:, 0] != 1) | words[:, 1:].any(axis=1)
-        lanes = np.flatnonzero(above_one.reshape(-1)[: batch.count] & ~self.retired)
-        fresh = defaultdict(list)
-        for lane, value in zip(lanes.tolist(), batch.layout.to_integers(words, lanes), strict=True):
+        one = layout.from_integers([1] * layout.lanes, 1)
+        differs = np.bitwise_or.reduce(words ^ one, axis=1).reshape(-1, layout.team).any(axis=1)
+        lanes = np.flatnonzero(differs[: batch.count] & ~self.retired)
+        return self.accept(
+            zip(lanes.tolist(), layout.to_integers(words, lanes), strict=True), stage
+        )
+
+    def accept(self, gcds: Iterable[tuple[int, int]], stage: int) -> list[Hit]:
+        """What is new in these (lane, divisor of its N) pairs."""
+        lineup = self._batch.lineup
+        fresh: defaultdict[tuple[mpz, mpz], list[int]] = defaultdict(list)
+        for lane, value in gcds:
+            n = lineup.n(lane)
             if not value or n % value:
-                raise CheckError(f"its gcd for sigma {batch.sigma.plus(lane)} does not divide N")
+                raise CheckError(f"its gcd for sigma {lineup.sigma(lane)} does not divide N")
+            if value == 1:
+                continue
             before = self.found.get(lane, mpz(1))
             self.found[lane] = now = gmpy2.lcm(before, value)
             self.live[lane] = False
             self.retired[lane] = stage == 1 or now == n
-            if now // before == n:
-                self.whole.append(lane)
-            elif now != before:
-                fresh[now // before].append(lane)
-        return [Hit(factor, stage, lanes) for factor, lanes in fresh.items()]
+            if now != before:
+                new = now // before
+                (self.whole if new == n else fresh[new, n]).append(lane)
+        return [Hit(factor, stage, lanes) for (factor, _), lanes in fresh.items()]
 
     def set_aside(self) -> bool:
         """Tell the table kernel what each curve has found. True if that is news to it."""
@@ -58,8 +71,10 @@ class Divisors:
         if wanted.items() <= self._set_aside.items():
             return False
         self._set_aside = wanted
-        unfound = {found: int(_coprime_part(self._batch.n, found)) for found in {*wanted.values()}}
-        remainders = [unfound[wanted[i]] if i in wanted else 0 for i in range(max(wanted) + 1)]
+        unfound, n = cache(_coprime_part), self._batch.lineup.n
+        remainders = [
+            unfound(n(i), wanted[i]) if i in wanted else 0 for i in range(max(wanted) + 1)
+        ]
         self._batch.write_integers(Slot.REMAINDER, remainders)
         return True
 

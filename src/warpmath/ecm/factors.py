@@ -1,15 +1,20 @@
 """A number as a product of coprime parts, refined as divisors come in."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import gmpy2
 from gmpy2 import mpz
 
 from warpmath.arith import algebraic, primality, small_factors
+from warpmath.ecm.parameters import Work
+from warpmath.printable import Printable
 
 _WORD_BITS = 64
 _RHO_MOST_BITS = 2048
+_FULL_BUDGETS = 100  # A longer list shares what so many numbers would get.
+_LEAST_RHO_STEPS, _LEAST_PM1_B1 = 128, 1000
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,19 @@ class Budget:
     largest_base: int = 1000
     """Divisors of b^k +- 1 are recognised for b up to this, at a few microseconds a base."""
 
+    @staticmethod
+    def shared_by(count: int) -> "Budget":
+        """For each number of a list. Its curves come cheaply, so the host must not hold them up."""
+        full, share = Budget(), min(1.0, _FULL_BUDGETS / max(count, 1))
+        rho_steps = max(_LEAST_RHO_STEPS, int(share * full.rho_steps))
+        pm1_b1 = int(share * full.pm1_b1)
+        return Budget(
+            rho_steps,
+            full.rho_word_steps * rho_steps // full.rho_steps,
+            pm1_b1 if pm1_b1 >= _LEAST_PM1_B1 else 0,
+            max(algebraic.CUNNINGHAM_BASE, int(share * full.largest_base)),
+        )
+
 
 @dataclass(frozen=True, order=True)
 class Bounds:
@@ -32,8 +50,8 @@ class Bounds:
     b2: int
 
 
-@dataclass(frozen=True)
-class Factor:
+@dataclass(frozen=True, repr=False)
+class Factor(Printable):
     value: int
     exponent: int
     status: primality.Status
@@ -110,3 +128,15 @@ class Factors:
         self._parts[value] = factor = Factor(int(value), exponent, status)
         if value != self._n:
             self._on_factor(factor, how)
+
+
+@dataclass
+class Swept:
+    """What the sweeps of a list have done for one of its numbers."""
+
+    factors: Factors
+    curves: Counter[tuple[int, int]] = field(default_factory=Counter)
+    """By bounds."""
+    clean: dict[mpz, tuple[Work, ...]] = field(default_factory=dict)
+    """For each composite or last cofactor, the curves that count towards its level."""
+    device_names: list[str] = field(default_factory=list)

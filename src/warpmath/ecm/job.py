@@ -1,140 +1,109 @@
-"""ECM as a job for the runner. Item i is the curve with sigma + i, and a unit is one batch."""
+"""ECM as a job for the runner. An item is one curve, and a unit is one batch."""
 
-import math
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import cached_property, partial
 
 from gmpy2 import mpz
 
-from warpmath.arith import primality, small_factors
-from warpmath.devices.base import CUDA, Device
-from warpmath.ecm import costs
-from warpmath.ecm.batch import Batch, Kernels
-from warpmath.ecm.curves import Sigma
-from warpmath.ecm.divisors import Hit
+from warpmath.devices.base import Device
+from warpmath.ecm import backup, continuation, costs, memory, shapes
+from warpmath.ecm.batch import Batch
+from warpmath.ecm.lineup import Curves
+from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import Rates
-from warpmath.ecm.stages import Stages
-from warpmath.ecm.wheel import Wheel
-from warpmath.errors import CheckError
+from warpmath.ecm.shapes import Shape
+from warpmath.ecm.stages import Launches, Stages
 from warpmath.jobs.units import Record, Snapshot, Step
 
-_GPU_TABLE_BYTES = 16 << 30  # Larger tables gain under 1%.
-_CPU_GROUP_TABLE_BYTES = 4 << 20  # One vector's tables should stay in the core's share of cache.
-_CURVES_TO_BACK_UP = 3
 
-_Result = TypeVar("_Result")
-_Waiting = Generator[list[Hit], None, _Result]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CurveJob:
-    n: mpz
-    sigma: Sigma
+    curves: Curves
     b1: int
     b2: int
-    sizes: Mapping[str, int] = field(default_factory=dict, compare=False)
-    """Batch sizes by device label, where a planner has chosen them."""
-    on_residues: Callable[[Stages], None] | None = field(default=None, compare=False)
+    count: int
+    """How many of the curves are wanted."""
+    planned: Mapping[str, tuple[Shape, int]] = field(default_factory=dict)
+    """The arithmetic and the batch size by device label, where a planner has chosen them.
+    A size of 0 is left to the worker."""
+    on_residues: Callable[[range, Stages], None] | None = None
     """Called with each batch when its stage 1 has passed its checks."""
 
-    @staticmethod
-    def from_key(key: Record) -> "CurveJob":
-        sigma = Sigma(key["param"], int(mpz(key["sigma"])))
-        return CurveJob(mpz(key["n"]), sigma, key["b1"], key["b2"])
-
-    @property
+    @cached_property
     def key(self) -> Record:
-        sigma = {"param": self.sigma.param, "sigma": str(mpz(self.sigma.value))}
-        return {"n": str(self.n), "b1": self.b1, "b2": self.b2} | sigma
+        return self.curves.key | {"b1": self.b1, "b2": self.b2}
+
+    @cached_property
+    def products(self) -> float:
+        return costs.curve_products(self.b1, self.b2, self.curves.param, self.curves.done)
 
     def worker(self, device: Device) -> "CurveWorker":
-        return CurveWorker(self, Kernels(device, self.n))
+        return CurveWorker(self, device)
+
+    def describe(self, find: Record) -> str:
+        if not find["stage"]:
+            return "by trial division"
+        sigma = self.curves.sigma(find["curves"][0])
+        return f"in stage {find['stage']} with sigma {sigma}, B1={self.b1}, B2={self.b2}"
 
     def verify(self, find: Record) -> bool:
         """A find is {"factor": decimal, "stage": 0 to 2, "curves": [item, ...]}."""
         try:
-            factor, curves = mpz(find["factor"]), [*map(int, find["curves"])]
-            whole = find["stage"] in (0, 1, 2) and min(curves, default=0) >= 0
-        except (KeyError, TypeError, ValueError):
+            factor, items = mpz(find["factor"]), [*map(int, find["curves"])]
+            numbers = {self.curves.n(item) for item in items or [0]}
+            whole = find["stage"] in (0, 1, 2) and min(items, default=0) >= 0
+        except (KeyError, TypeError, ValueError, IndexError):
             return False
-        return whole and 1 < factor < self.n and self.n % factor == 0
+        return whole and all(1 < factor < n and n % factor == 0 for n in numbers)
 
 
 class CurveWorker:
-    def __init__(self, job: CurveJob, kernels: Kernels) -> None:
-        self._job, self._kernels = job, kernels
+    def __init__(self, job: CurveJob, device: Device) -> None:
+        self._job, self._device = job, device
+        self._shape, self._size = job.planned.get(device.label) or (self._shape_for(job.count), 0)
+        self.wave_curves = shapes.usual(device.isa, job.curves.roster).wave_curves(
+            device.wave_items
+        )
 
     def unit_size(self) -> int:
-        job = self._job
-        products = costs.curve_products(job.b1, job.b2, job.sigma.param)
-        planned = job.sizes.get(self._kernels.device.label)
-        return planned or Rates.of(self._kernels).steady_size(products)
+        job, device = self._job, self._device
+        kernels = Kernels(device, self._shape)  # Loading them takes memory too.
+        if not self._size:
+            is_short = job.count <= self.wave_curves
+            self._size = job.count if is_short else Rates.of(kernels).steady_size(job.products)
+        stage1 = costs.stage1_products(job.b1, job.curves.param, job.curves.done)
+        return memory.fitting_size(device, self._shape, self._size, stage1, job.b1, job.b2)
+
+    def curves_in(self, seconds: float) -> int:
+        """About as many as the device does in this time, in whole batches."""
+        size = self.unit_size()
+        each = self._job.products * self._shape.product_seconds(size, self._device.wave_items)
+        return size * max(1, round(seconds / each))
 
     def run(self, span: range, resume: Snapshot | None) -> Generator[Step, None, None]:
         job = self._job
-        with Batch(self._kernels, job.sigma.plus(span.start), len(span)) as batch:
-            slots = table_slots(batch)
-            stages = Stages(batch, job.b1, job.b2, Wheel.choose(job.b1, job.b2, slots))
+        # A short last batch may be quicker with more threads on each curve.
+        shape = max(self._shape, self._shape_for(len(span)), key=lambda shape: shape.layout.team)
+        with Batch(Kernels(self._device, shape), job.curves.take(span)) as batch:
+            stages = Stages(batch, job.b1, job.b2)
             if resume:
-                stages.bits_left = resume.position["bits_left"]
-                stages.covered = resume.position["covered"]
-                batch.restore(resume.rows)
-
-            def snapshot() -> Snapshot:
-                stages.checks.audit()
-                position = {"bits_left": stages.bits_left, "covered": stages.covered}
-                return Snapshot(span, position, batch.state())
-
-            for hits in self._launches(stages, slots):
+                stages.restore(resume)
+            for hits in self._launches(span, stages):
                 finds = tuple(
                     {"factor": str(factor), "stage": stage, "curves": [span[i] for i in lanes]}
                     for factor, stage, lanes in hits
                 )
-                yield Step(stages.fraction(), finds, snapshot)
+                yield Step(stages.fraction(), finds, partial(stages.snapshot, span))
 
-    def _launches(self, stages: Stages, slots: int) -> _Waiting[None]:
-        job, divisors = self._job, stages.divisors
+    def _shape_for(self, curves: int) -> Shape:
+        device, job = self._device, self._job
+        return shapes.choose(device.isa, device.wave_items, job.curves.roster, curves, job.products)
+
+    def _launches(self, span: range, stages: Stages) -> Launches:
         yield from stages.stage1()
-        if job.on_residues:
-            job.on_residues(stages)
-        yield from stages.stage2()
-        only_whole = divisors.whole and len(divisors.whole) == len(divisors.found)
-        if only_whole and primality.classify(job.n) == "composite":
-            for lane in divisors.whole[:_CURVES_TO_BACK_UP]:
-                if hits := (yield from self._back_up(stages.batch.sigma.plus(lane), slots)):
-                    yield [hit._replace(lanes=[lane]) for hit in hits]
-                    return
-            # No curve can part primes so small that all of them fail while it is being built.
-            small, _ = small_factors.trial_divide(job.n)
-            yield [Hit(prime, 0, []) for prime in small]
-
-    def _back_up(self, sigma: Sigma, slots: int) -> _Waiting[list[Hit]]:
-        """Bisect the bounds of a curve that found all of N, for a point where it has only part."""
-        job = self._job
-        top = max(job.b1, job.b2)
-        nothing, everything = 0, top + 1
-        while everything - nothing > 1:
-            bound = max(nothing + 1, math.isqrt(max(nothing, 1) * everything))
-            b1, hits = min(bound, job.b1), []
-            with Batch(self._kernels, sigma, 1) as batch:
-                stages = Stages(batch, b1, bound, Wheel.choose(b1, bound, slots))
-                for stage in (stages.stage1, stages.stage2):
-                    for new in stage():
-                        hits += new
-                        yield []
-            if hits:
-                return hits
-            nothing, everything = (nothing, bound) if stages.divisors.whole else (bound, everything)
-        if everything > top:
-            raise CheckError(f"it found all of N with sigma {sigma}, but not a second time")
-        return []
-
-
-def table_slots(batch: Batch) -> int:
-    """How many residues a curve may keep in stage 2's tables."""
-    on_gpu = batch.layout.isa == CUDA
-    useful = _GPU_TABLE_BYTES if on_gpu else _CPU_GROUP_TABLE_BYTES * batch.groups
-    slots = max(1, min(useful, batch.kernels.device.memory_bytes()) // batch.slot_bytes)
-    coarse = max(0, slots.bit_length() - 2)  # So that free memory's drift does not change the plan.
-    return slots >> coarse << coarse
+        if self._job.on_residues:
+            self._job.on_residues(span, stages)
+        stage2 = continuation.choose(stages, self._job.count / len(span))
+        yield from stage2(stages)
+        yield from backup.back_up(stages, stage2)

@@ -1,8 +1,9 @@
 """The limits and defaults of ECM's parameters, and reading them from a user."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from warpmath.arith.expression import Integer, integer
+from warpmath.arith.expression import Evaluated, Integer, evaluated, integer
 from warpmath.ecm.curves import Sigma
 from warpmath.errors import InputError, excerpt
 
@@ -12,9 +13,11 @@ MAX_B1 = 2**32 - 1
 MAX_B2 = 10**15
 MAX_CURVES = 10**15
 MAX_DIGITS = 100
+LEAST_SWEPT = 8  # From so many composites on, `factor` has them share launches.
 RANDOM_SIGMAS = range(6, 3 << 30)  # Valid for every param, with room for a billion curves.
 
 _WORD_SIGMAS_END = 1 << 32
+_MOST_SIGMA = 1 << 256
 _SINGULAR_SUYAMA = (0, 1, 3, 5)
 
 
@@ -27,6 +30,12 @@ class Work:
     curves: int
 
 
+def read_numbers(inputs: Iterable[Integer]) -> list[Evaluated]:
+    if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+        raise InputError(f"the numbers must be a list, not one {type(inputs).__name__}")
+    return [n if isinstance(n, Evaluated) else evaluated(n, "the number", 1) for n in inputs]
+
+
 def read_sigma(sigma: Integer | tuple[int, Integer]) -> Sigma:
     """From "PARAM:SIGMA" or (param, sigma). A bare sigma has param 0, as in GMP-ECM."""
     param: Integer = 0
@@ -35,7 +44,7 @@ def read_sigma(sigma: Integer | tuple[int, Integer]) -> Sigma:
     elif isinstance(sigma, str) and ":" in sigma:
         param, sigma = sigma.split(":", 1)
     family = int(integer(param, "the param", 0, 3))
-    most = _WORD_SIGMAS_END - 1 if family % 2 else None
+    most = _WORD_SIGMAS_END - 1 if family % 2 else _MOST_SIGMA
     value = int(integer(sigma, f"a sigma for param {family}", 1 if family % 2 else 2, most))
     return Sigma(family, value)
 

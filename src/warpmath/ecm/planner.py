@@ -7,7 +7,7 @@ ruled out. A GPU, whose smallest batch is large, gets lower bounds than the clas
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -24,7 +24,11 @@ _B1_GRID = [
     b1 for k in range(1, 9) for m in (10, 15, 20, 30, 50, 70) if (b1 := m * 10**k) <= MAX_B1
 ]
 _B2_RATIOS = (25, 50, 100, 200)
+_POLYNOMIAL_B2_RATIOS, _LEAST_POLYNOMIAL_B1 = (100, 200, 500, 1000, 2000, 5000), 100_000
 _LEVEL_STEP = 5
+# The classic effort for a factor of 20 digits, and how it grows with each digit more.
+_CURVES_AT_20_DIGITS, _B1_AT_20_DIGITS = 100, 11_000
+_CURVES_GROWTH, _B1_GROWTH = 1.25, 1.36
 _PAST_THE_BEST = 0.25  # The search up the grid of B1 ends when the score falls to this share.
 
 
@@ -54,8 +58,15 @@ class Effort:
         """The largest size, in digits, that has had its expected number of curves."""
         return TRIAL_DIGITS + int(np.count_nonzero(self._expected_finds >= 1))
 
-    def next_level(self) -> int:
-        return min(MAX_DIGITS, (self.level // _LEVEL_STEP + 1) * _LEVEL_STEP)
+    def expected_finds(self, digits: int) -> float:
+        """Of a factor of this size. At 1, its level is reached."""
+        return 1.0 if digits <= TRIAL_DIGITS else float(self._expected_finds[_index(digits)])
+
+    def next_level(self, coming: Work) -> int:
+        """The first round-numbered level that will still be ahead when `coming` is done."""
+        finds = self._expected_finds + coming.curves * _chances(coming.b1, coming.b2, DEFAULT_PARAM)
+        level = TRIAL_DIGITS + int(np.count_nonzero(finds >= 1))
+        return min(MAX_DIGITS, (level // _LEVEL_STEP + 1) * _LEVEL_STEP)
 
     def toward(self, digits: int, b1: int, b2: int, curves: float) -> tuple[float, float]:
         """After `curves` more at these bounds: the share of a level that is done, and the rest.
@@ -66,20 +77,45 @@ class Effort:
         gained = curves * _chances(b1, b2, DEFAULT_PARAM)[index]
         share = min(1.0, float(self._expected_finds[index] + gained))
         products = (1 - share) / float(_best_yields()[index])
-        return share, products / costs.curve_products(b1, b2, DEFAULT_PARAM)
+        return share, products / costs.curve_products(b1, min(b2, 100 * b1), DEFAULT_PARAM)
 
     def plan(self, most_digits: int, rates: Sequence[Rates], seconds: float = math.inf) -> Plan:
         """The next batches, for a factor of up to `most_digits`. If it can be, within `seconds`."""
+
+        def plans(b1: int, b2: int) -> list[tuple[Plan, float]]:
+            return [each for each in _plans(b1, b2, tuple(rates)) if each[1] >= LEAST_BATCH_SECONDS]
+
+        return self._best(most_digits, rates, plans, seconds)
+
+    def plan_shared(self, most_digits: int, rates: Sequence[Rates], count: int, least: int) -> Plan:
+        """For `count` numbers that share batches: the curves for each, at least `least`."""
+
+        def plans(b1: int, b2: int) -> list[tuple[Plan, float]]:
+            products = rates[0].products(b1, b2, DEFAULT_PARAM)
+            curves = max(1, least, sum(each.steady_size(products) for each in rates) // count)
+            return [(Plan(b1, b2, (), curves), rates[0].seconds(curves * count, products))]
+
+        return self._best(most_digits, rates, plans, math.inf)
+
+    def _best(
+        self,
+        most_digits: int,
+        rates: Sequence[Rates],
+        plans: Callable[[int, int], list[tuple[Plan, float]]],
+        seconds: float,
+    ) -> Plan:
+        """Of the (plan, duration) pairs that `plans` offers for each pair of bounds."""
         sought = slice(_index(most_digits) + 1)
         failures = self._expected_finds[sought]
         belief = np.exp(failures.min() - failures) / _DIGITS[sought]
         scored: list[tuple[float, Plan]] = []
         for b1 in _B1_GRID:
             options = []
-            for b2 in (b1 * ratio for ratio in _B2_RATIOS):
+            wide = b1 >= _LEAST_POLYNOMIAL_B1 and all(device.polynomials for device in rates)
+            for b2 in (b1 * ratio for ratio in (_POLYNOMIAL_B2_RATIOS if wide else _B2_RATIOS)):
                 chances = _chances(b1, b2, DEFAULT_PARAM)[sought]
-                for plan, duration in _plans(b1, b2, tuple(rates)):
-                    if duration >= LEAST_BATCH_SECONDS and (duration <= seconds or not scored):
+                for plan, duration in plans(b1, b2):
+                    if duration <= seconds or not scored:
                         score = float(belief @ -np.expm1(-plan.curves * chances)) / duration
                         options.append((score, plan))
             scored += options
@@ -87,6 +123,13 @@ class Effort:
             if max(map(_score, options), default=0.0) < _PAST_THE_BEST * best:
                 break
         return max(scored, key=_score)[1]
+
+
+def classic_effort(digits: int) -> tuple[float, float]:
+    """A level's curves and the products of each, for judging what is worth setting up."""
+    b1 = int(_B1_AT_20_DIGITS * _B1_GROWTH ** (digits - 20))
+    curves = _CURVES_AT_20_DIGITS * _CURVES_GROWTH ** (digits - 20)
+    return curves, costs.stage1_products(b1, DEFAULT_PARAM)
 
 
 def default_b2(b1: int, param: int) -> int:
@@ -133,12 +176,15 @@ def _chances(b1: int, b2: int, param: int) -> Floats:
 @lru_cache(maxsize=1024)
 def _plans(b1: int, b2: int, rates: tuple[Rates, ...]) -> list[tuple[Plan, float]]:
     """Each way to run these bounds, with its duration. The first device's batch size varies."""
-    products = costs.curve_products(b1, b2, DEFAULT_PARAM)
-    choices = [device.batch_sizes(products) for device in rates]
+    products = {device: device.products(b1, b2, DEFAULT_PARAM) for device in rates}
+    choices = [device.batch_sizes(products[device]) for device in rates]
     plans = []
     for choice in range(len(choices[0])):
         sizes = tuple(options[min(choice, len(options) - 1)] for options in choices)
-        times = [device.seconds(size, products) for device, size in zip(rates, sizes, strict=True)]
+        times = [
+            device.seconds(size, products[device])
+            for device, size in zip(rates, sizes, strict=True)
+        ]
         curves = sum(size * int(max(times) / time) for size, time in zip(sizes, times, strict=True))
         plans.append((Plan(b1, b2, sizes, curves), max(times)))
     return plans

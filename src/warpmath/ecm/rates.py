@@ -9,18 +9,23 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+from gmpy2 import mpz
 
+from warpmath.arith.layout import SPARE_BITS, Layout
 from warpmath.devices import cache
 from warpmath.devices.base import CUDA
-from warpmath.ecm import costs
-from warpmath.ecm.batch import Batch, Kernels, kernel_source
+from warpmath.ecm import costs, polynomial
+from warpmath.ecm.batch import FIXED_SLOTS, Batch
 from warpmath.ecm.curves import Sigma
+from warpmath.ecm.lineup import Grid, Roster
+from warpmath.ecm.programs import Kernels, kernel_source
 
 BATCH_OVERHEAD_SECONDS = 0.01  # The host's part: allocation, copies, and the fixed checks.
-LEAST_BATCH_SECONDS = 0.2  # Keeps the fixed checks a small share.
-_MOST_CURVES = 1 << 17  # In one batch. A lane's index has to fit the narrowest limb.
+LEAST_BATCH_SECONDS = 0.3  # Keeps the fixed checks a small share.
+_MOST_CURVES = 1 << 17  # In one batch. More would gain nothing, and lengthen the host's turns.
 _GPU_WAVES = (1, 2, 3, 4)  # More warps hide more latency, as long as the registers last.
 _GOOD_ENOUGH = 0.98  # Of the best rate: a larger batch must gain more than this leaves.
+_LEAST_POLYNOMIAL_B2 = 10**7  # Below this they gain too little to be worth asking about.
 _MEASURED_SECONDS = 0.004
 _MOST_MEASURED_STEPS = 1 << 16
 
@@ -30,18 +35,36 @@ class Rates:
     wave_curves: int
     product_seconds: tuple[float, ...]
     """The time for one product on every curve of a batch of 1, 2, ... waves."""
+    polynomials: tuple[Layout, int] | None = None
+    """On a CPU, whose stage 2 may use them: the size of the numbers, and each thread's memory."""
 
     @staticmethod
     def of(kernels: Kernels) -> "Rates":
         device = kernels.device
-        inputs = [kernel_source(kernels.layout), device.name, repr(costs.STEP_PRODUCTS)]
+        inputs = [kernel_source(kernels.shape), device.name, repr(costs.STEP_PRODUCTS)]
         waves = _GPU_WAVES if device.isa == CUDA else (1,)
+        largest = waves[-1] * kernels.wave_curves
 
         def measure() -> bytes:
             return json.dumps([_measure(kernels, count) for count in waves]).encode()
 
-        seconds = json.loads(cache.fetch(inputs, ".json", measure).read_bytes())
-        return Rates(kernels.wave_curves, tuple(seconds))
+        if largest * kernels.layout.residue_bytes * FIXED_SLOTS < device.memory_bytes():
+            seconds = json.loads(cache.fetch(inputs, ".json", measure).read_bytes())
+        else:  # There is no room to measure, so the rough model has to do.
+            model = kernels.shape.product_seconds
+            seconds = [model(count * kernels.wave_curves, device.wave_items) for count in waves]
+        room = device.memory_bytes() // device.wave_items
+        polynomials = None if device.isa == CUDA else (kernels.layout, room)
+        return Rates(kernels.wave_curves, tuple(seconds), polynomials)
+
+    def products(self, b1: int, b2: int, param: int) -> float:
+        """What a curve costs here, with the quicker stage 2."""
+        second = costs.stage2_products(b1, b2)
+        if self.polynomials and b2 >= _LEAST_POLYNOMIAL_B2:
+            layout, room = self.polynomials
+            bits = layout.radix_bits - SPARE_BITS
+            second = min(second, layout.lanes * polynomial.products(layout.isa, bits, b1, b2, room))
+        return costs.stage1_products(b1, param) + second
 
     def seconds(self, curves: int, products: float) -> float:
         """For one batch whose curves take `products` each."""
@@ -65,14 +88,15 @@ class Rates:
 
 def _measure(kernels: Kernels, waves: int) -> float:
     alternating_runs = np.full(_MOST_MEASURED_STEPS // 32, 0x33333333, np.uint32)
+    curves = Grid(Roster([mpz(3)]), Sigma(3, 1))  # A product's time does not depend on its values.
     with (
-        Batch(kernels, Sigma(3, 1), waves * kernels.wave_curves) as batch,
+        Batch(kernels, curves.take(range(waves * kernels.wave_curves))) as batch,
         batch.shared(alternating_runs) as scalar,
     ):
 
         def timed(steps: int) -> float:
             start = time.perf_counter()
-            batch.launch("ladder", 3, scalar, _MOST_MEASURED_STEPS, steps)
+            batch.climb(scalar, _MOST_MEASURED_STEPS, steps)
             return time.perf_counter() - start
 
         steps = 1

@@ -19,7 +19,7 @@ from warpmath.ecm import parameters
 from warpmath.ecm.curves import Curve, Sigma
 from warpmath.errors import InputError, excerpt
 
-_CHECKSUM_MODULUS = 4294967291
+CHECKSUM_MODULUS = 4294967291
 _TAGS = {"METHOD", "PARAM", "SIGMA", "A", "B1", "N", "X", "QX", "Z", "CHECKSUM"}
 _TAGS |= {"PROGRAM", "ETYPE", "Y", "X0", "Y0", "WHO", "COMMENT", "TIME"}  # These change nothing.
 _FIRST_TAG = re.compile(rf"(?:{'|'.join(sorted(_TAGS))})\s*=")
@@ -100,9 +100,9 @@ def _curve(line: int, fields: dict[str, str], moduli: dict[str, mpz]) -> SavedCu
         a = _coefficient(fields, n, sigma)
         names += [a, a * sigma.value]
     if "CHECKSUM" in fields:
-        rest = (b1 or 1) * (sigma.param + 1) * n * x * (1 if z is None else z) % _CHECKSUM_MODULUS
+        rest = (b1 or 1) * (sigma.param + 1) * n * x * (1 if z is None else z) % CHECKSUM_MODULUS
         checksum = _number(fields, "CHECKSUM")
-        if checksum not in [rest * name % _CHECKSUM_MODULUS for name in names]:
+        if checksum not in [rest * name % CHECKSUM_MODULUS for name in names]:
             raise InputError("its checksum is wrong")
     return SavedCurve(line, text, n, sigma, b1, x % n if z is None else _affine(x, z, n))
 

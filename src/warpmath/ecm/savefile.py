@@ -4,26 +4,26 @@ import contextlib
 import os
 import re
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
 import gmpy2
+import numpy as np
 from gmpy2 import mpz
 
 import warpmath
 from warpmath.arith import primality
-from warpmath.ecm.batch import Slot
+from warpmath.ecm.curves import Sigma
+from warpmath.ecm.programs import Slot
+from warpmath.ecm.saved import CHECKSUM_MODULUS
 from warpmath.ecm.stages import Stages
 from warpmath.errors import CheckError, InputError, WarpmathError
 from warpmath.jobs import spans
+from warpmath.jobs.journal import Journal
 
-_CHECKSUM_MODULUS = 4294967291
-_LINE = re.compile(
-    r"METHOD=ECM; PARAM=\d; SIGMA=(\d+); B1=\d+; N=([^;]+); .*PROGRAM=warpmath .*;\n"
-)
+_LINE = re.compile(r"METHOD=ECM; PARAM=\d; .*; PROGRAM=warpmath .*;\n")
 
 # What both grammars read alike. GMP-ECM's powers bind to the left, and it takes 2^3! for 6.
 _OPERAND = r"[0-9]+(?:[\^!][0-9]+|!|#)?"
@@ -44,15 +44,19 @@ def spelling(typed: object, n: mpz) -> str:
 
 
 class SaveFile:
-    """Never overwrites, and never writes a curve twice."""
+    """Never overwrites, and never writes a curve twice.
 
-    def __init__(self, path: str | os.PathLike[str], continuing: bool) -> None:
-        """With `continuing`, the file may hold the lines of this job's earlier runs."""
-        self._path = Path(path)
+    The journal keeps the file's first line and its size, by which a later run knows its own file.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], journal: Journal) -> None:
+        self._path, self._journal = Path(path), journal
         self._lock = threading.Lock()
-        self._written: defaultdict[str, spans.Spans] = defaultdict(tuple)
+        written: tuple[str, int] = journal.recall("save") or ("", 0)
+        self._first_line, self._size = written
+        self._earlier = np.empty(0, np.int64)  # A hash of each line from earlier runs, sorted.
         try:
-            if continuing and self._path.exists():
+            if self._size or (not journal.is_new and self._path.exists()):
                 self._recover()
             else:
                 self._path.touch(exist_ok=False)
@@ -70,74 +74,89 @@ class SaveFile:
             if failure and self._path.stat().st_size == 0:
                 self._path.unlink()
 
-    def add(self, n_text: str, stages: Stages) -> None:
-        (param, first), b1 = stages.batch.sigma, stages.b1
-        sigmas = range(first, first + stages.batch.count)
-        curves = defaultdict(list)
-        for sigma, n, x in _residues(stages):
-            curves[n].append((sigma, x))
-        with self._lock:
-            for n, residues in curves.items():
-                text = n_text if n == stages.batch.n else str(n)
-                known = {
-                    sigma for span in spans.clip(self._written[text], sigmas) for sigma in span
+    def writer(self, spellings: Mapping[mpz, str]) -> Callable[[range, Stages], None]:
+        """For one job, whose batches may come again after a failed check."""
+        written: spans.Spans = ()
+
+        def write(span: range, stages: Stages) -> None:
+            nonlocal written
+            with self._lock:
+                fresh = [item - span.start for gap in spans.gaps(span, written) for item in gap]
+                lines = {
+                    span[lane]: _line(spellings.get(n) or str(n), n, sigma, stages.b1, x)
+                    for lane, n, sigma, x in _residues(stages, fresh)
                 }
-                constant = b1 * n * (param + 1) % _CHECKSUM_MODULUS
-                self._append(
-                    f"METHOD=ECM; PARAM={param}; SIGMA={mpz(sigma)}; B1={b1}; N={text}; X={x:#x}; "
-                    f"CHECKSUM={constant * sigma * x % _CHECKSUM_MODULUS}; "
-                    f"PROGRAM=warpmath {warpmath.__version__};\n"
-                    for sigma, x in residues
-                    if sigma not in known
-                )
-                self._note(text, [sigma for sigma, _ in residues])
+                self._append([line for line in lines.values() if not self._is_known(line)])
+                written = spans.union([*written, *(range(item, item + 1) for item in lines)])
 
-    def _note(self, n_text: str, sigmas: list[int]) -> None:
-        singles = (range(sigma, sigma + 1) for sigma in sigmas)
-        self._written[n_text] = spans.union([*self._written[n_text], *singles])
+        return write
 
-    def _append(self, lines: Iterator[str]) -> None:
-        size = None
+    def _is_known(self, line: str) -> bool:
+        if not len(self._earlier):
+            return False
+        mark = _mark(line)
+        return bool(mark in self._earlier[np.searchsorted(self._earlier, mark) :][:1])
+
+    def _append(self, lines: list[str]) -> None:
+        if lines and not self._size:
+            self._first_line = lines[0]
+            self._journal.store("save", (self._first_line, 0))
         try:
             with self._path.open("a", encoding="ascii") as file:
-                size = file.tell()
                 file.writelines(lines)
                 file.flush()
                 os.fsync(file.fileno())  # The journal is about to say that these curves are done.
+                self._size = file.tell()
         except OSError as error:
-            if size is not None:
-                with contextlib.suppress(OSError):
-                    os.truncate(self._path, size)
+            with contextlib.suppress(OSError):
+                os.truncate(self._path, self._size)
             raise WarpmathError(f"cannot write to {self._path}: {error.strerror}") from error
+        self._journal.store("save", (self._first_line, self._size))
 
     def _recover(self) -> None:
-        sigmas, size = defaultdict(list), 0
+        marks, size = [], 0
         with self._path.open(encoding="latin-1", newline="") as file:
             for number, line in enumerate(file, 1):
-                if fields := _LINE.fullmatch(line):
-                    sigmas[fields[2]].append(int(mpz(fields[1])))
+                is_own = number > 1 or self._first_line.startswith(line)
+                if is_own and _LINE.fullmatch(line):
+                    marks.append(_mark(line))
                     size += len(line)
-                elif line.endswith("\n") or not "METHOD=ECM; ".startswith(line[:12]):
+                elif not is_own or line.endswith("\n") or not "METHOD=ECM; ".startswith(line[:12]):
                     raise InputError(f"{self._path}, line {number}: not a save line of this job")
+        if size < self._size:
+            raise InputError(f"{self._path} lacks lines that this job has written to it")
         if size < self._path.stat().st_size:  # A kill cut the last line short. It will be redone.
             os.truncate(self._path, size)
-        for n_text, values in sigmas.items():
-            self._note(n_text, values)
+        self._size, self._earlier = size, np.sort(np.array(marks, np.int64))
 
 
-def _residues(stages: Stages) -> Iterator[tuple[int, mpz, mpz]]:
-    """(sigma, N, x) for each curve. Like GMP-ECM, after a find it keeps a composite cofactor."""
+def _line(n_text: str, n: mpz, sigma: Sigma, b1: int, x: mpz) -> str:
+    checksum = b1 * (sigma.param + 1) * sigma.value * n * x % CHECKSUM_MODULUS
+    return (
+        f"METHOD=ECM; PARAM={sigma.param}; SIGMA={sigma.value}; B1={b1}; N={n_text}; X={x:#x}; "
+        f"CHECKSUM={checksum}; PROGRAM=warpmath {warpmath.__version__};\n"
+    )
+
+
+def _mark(line: str) -> int:
+    """A hash of the line, apart from how N is spelled and the version."""
+    start, _, rest = line.partition("; N=")
+    return hash((start, *rest.split("; ")[1:3]))
+
+
+def _residues(stages: Stages, lanes: list[int]) -> Iterator[tuple[int, mpz, Sigma, mpz]]:
+    """(lane, N, sigma, x). Like GMP-ECM, after a find it keeps a composite cofactor."""
     batch = stages.batch
-    lanes = range(batch.count)
-    columns = [batch.integers(slot, lanes) for slot in (Slot.RESIDUE, Slot.LOW_X, Slot.LOW_Z)]
-    for lane, x, big_x, big_z in zip(lanes, *columns, strict=True):
-        n, sigma = batch.n, batch.sigma.plus(lane)
+    slots = (Slot.RESIDUE, Slot.LOW_X, Slot.LOW_Z)
+    rows = [*zip(*(batch.integers(slot, range(batch.count)) for slot in slots), strict=True)]
+    for lane in lanes:
+        (x, big_x, big_z), n, sigma = rows[lane], batch.lineup.n(lane), batch.lineup.sigma(lane)
         if lane in stages.divisors.found:
             n //= stages.divisors.found[lane]
             if lane not in stages.unbuilt and _is_composite(n) and gmpy2.gcd(big_z, n) == 1:
-                yield sigma.value, n, big_x * gmpy2.invert(big_z, n) % n
+                yield lane, n, sigma, big_x * gmpy2.invert(big_z, n) % n
         elif x < n and (x * big_z - big_x) % n == 0:
-            yield sigma.value, n, x
+            yield lane, n, sigma, x
         else:
             raise CheckError(f"the residue for sigma {sigma} is not X / Z")
 

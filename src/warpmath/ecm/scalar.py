@@ -1,4 +1,4 @@
-"""Stage 1's multiplier, lcm(1, ..., B1)."""
+"""Stage 1's multiplier, lcm(1, ..., B1), or what a resumed curve still lacks of it."""
 
 import math
 from collections.abc import Generator
@@ -13,7 +13,7 @@ from warpmath.arith import sieve
 _SEGMENT = 1 << 22  # Numbers whose primes are multiplied between two chances to stop.
 _LEAF_PRIMES = 32
 
-_latest: dict[int, "Scalar"] = {}
+_latest: dict[tuple[int, int], "Scalar"] = {}
 
 
 class Scalar:
@@ -28,14 +28,12 @@ class Scalar:
         return "".join(str(int(self.words[i // 32]) >> i % 32 & 1) for i in positions)
 
 
-def build(b1: int) -> Generator[None, None, Scalar]:
-    """Yields now and then, because a large B1 takes many seconds. The latest result is kept."""
-    if scalar := _latest.get(b1):
+def build(b1: int, done: int = 1) -> Generator[None, None, Scalar]:
+    """lcm(1..b1) / lcm(1..done). A large B1 takes many seconds, so this yields now and then."""
+    if scalar := _latest.get((b1, done)):
         return scalar
-    # A prime p is in the lcm once for each k with p^k <= B1.
-    powers = (gmpy2.primorial(gmpy2.iroot(b1, k)[0]) for k in range(2, b1.bit_length()))
-    stack = [math.prod(powers, start=mpz(1))]
-    for start in range(0, b1 + 1, _SEGMENT):
+    stack = [_higher_powers(b1) // _higher_powers(done)]
+    for start in range(done + 1, b1 + 1, _SEGMENT):
         stack.append(_product(sieve.primes(start, min(start + _SEGMENT, b1 + 1)).tolist()))
         last = start + _SEGMENT > b1
         # Multiply numbers of like size, where GMP's fast methods pay.
@@ -45,8 +43,14 @@ def build(b1: int) -> Generator[None, None, Scalar]:
         yield
     scalar = Scalar(stack.pop())
     _latest.clear()
-    _latest[b1] = scalar
+    _latest[b1, done] = scalar
     return scalar
+
+
+def _higher_powers(bound: int) -> mpz:
+    """A prime p is in the lcm once for each k with p^k <= bound. This has those with k > 1."""
+    roots = (gmpy2.iroot(bound, k)[0] for k in range(2, bound.bit_length()))
+    return math.prod(map(gmpy2.primorial, roots), start=mpz(1))
 
 
 def _product(values: list[int]) -> mpz:

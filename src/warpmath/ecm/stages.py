@@ -7,15 +7,15 @@ from contextlib import ExitStack, nullcontext
 
 import numpy as np
 
-from warpmath.devices.base import CUDA, Argument, Buffer
+from warpmath.devices.base import CUDA, Buffer
 from warpmath.ecm import costs, pairing, scalar
 from warpmath.ecm.batch import Batch, Table
 from warpmath.ecm.checks import Checks
 from warpmath.ecm.divisors import Divisors, Hit
 from warpmath.ecm.wheel import Wheel
 from warpmath.jobs.pacing import Pacer
+from warpmath.jobs.units import Record, Snapshot
 
-_REPLAY_STEPS = 16
 _REPLAY_PAIRS = 2
 
 Launches = Generator[list[Hit], None, None]
@@ -23,31 +23,60 @@ Launches = Generator[list[Hit], None, None]
 
 
 class Stages:
-    def __init__(self, batch: Batch, b1: int, b2: int, wheel: Wheel) -> None:
-        self.batch, self.b1, self.b2, self.wheel = batch, b1, b2, wheel
+    def __init__(self, batch: Batch, b1: int, b2: int) -> None:
+        self.batch, self.b1, self.b2 = batch, b1, b2
         self.divisors = Divisors(batch)
         self.checks = Checks(batch, self.divisors.live)
         self.bits_left: int | None = None
         """Of stage 1's multiplier; None before the first step."""
-        self.covered = b1
-        """Stage 2 has covered the primes up to this."""
+        self.reached = np.full(batch.count, b1, np.int64)
+        """For each lane, stage 2 has covered the primes up to this."""
+        self.under_way = 0.0
+        """How much an unfinished piece has added to the sum of `reached`."""
         self.unbuilt: set[int] = set()
         """The lanes whose curve could not be built, because an inversion met a factor."""
         self._pacer = Pacer()
 
+    @property
+    def covered(self) -> int:
+        """What all lanes have reached."""
+        return int(self.reached.min())
+
     def fraction(self) -> float:
-        first = costs.stage1_products(self.b1, self.batch.sigma.param)
-        second = self.wheel.cost(self.b1, self.b2)
-        left = 1.0 if self.bits_left is None else min(1.0, self.bits_left * math.log(2) / self.b1)
-        covered = (self.covered - self.b1) / max(1, self.b2 - self.b1)
+        first = costs.stage1_products(self.b1, self.batch.lineup.param, self.batch.lineup.done)
+        second = costs.stage2_products(self.b1, self.b2)
+        bits = max(1, self.b1 - self.batch.lineup.done) / math.log(2)
+        left = 1.0 if self.bits_left is None else min(1.0, self.bits_left / bits)
+        reached = float(self.reached.mean()) + self.under_way / self.batch.count
+        covered = (reached - self.b1) / max(1, self.b2 - self.b1)
         return (first * (1 - left) + second * covered) / (first + second)
+
+    def snapshot(self, span: range) -> Snapshot:
+        self.checks.audit()
+        self.checks.verdicts()
+        position: Record = {"bits_left": self.bits_left, "covered": self.covered}
+        if ahead := np.flatnonzero(self.reached > self.covered).tolist():
+            position["ahead"] = [[span[lane], int(self.reached[lane])] for lane in ahead]
+        if self.divisors.whole:  # They have yet to be backed up, and may not be found again.
+            position["whole"] = [span[lane] for lane in self.divisors.whole]
+        return Snapshot(span, position, self.batch.state())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        position, span = snapshot.position, snapshot.span
+        self.bits_left, self.reached[:] = position["bits_left"], position["covered"]
+        for item, bound in position.get("ahead", ()):
+            if item in span:
+                self.reached[span.index(item)] = bound
+        self.batch.restore(snapshot.rows)
+        whole = [span.index(item) for item in position.get("whole", ()) if item in span]
+        self.divisors.accept(((lane, self.batch.lineup.n(lane)) for lane in whole), stage=2)
 
     def stage1(self) -> Launches:
         batch = self.batch
         hits = self.divisors.harvest(stage=1)
         self.unbuilt = set(self.divisors.found)
         yield hits
-        building = scalar.build(self.b1)
+        building = scalar.build(self.b1, batch.lineup.done)
         try:
             while True:
                 next(building)
@@ -55,40 +84,41 @@ class Stages:
         except StopIteration as built:
             multiplier: scalar.Scalar = built.value
         left = multiplier.length if self.bits_left is None else self.bits_left
+        replayed = self.checks.replay_steps
         with batch.shared(multiplier.words) as words:
 
             def climb(steps: int, replay: bool = False) -> None:
                 nonlocal left
                 bits = multiplier.bits(left, steps) if replay else ""
                 with self.checks.ladder_replay(bits) if replay else nullcontext():
-                    batch.launch("ladder", batch.sigma.param, words, left, steps)
-                batch.tally += steps
+                    batch.climb(words, left, steps)
                 self.bits_left = left = left - steps
 
-            if left > 2 * _REPLAY_STEPS:  # A broken device is caught before it wastes hours.
-                climb(_REPLAY_STEPS, replay=True)
+            if left > 2 * replayed:  # A broken device is caught before it wastes hours.
+                climb(replayed, replay=True)
             pacer = Pacer()
-            while left > _REPLAY_STEPS:
-                with pacer.launch(left - _REPLAY_STEPS) as steps:
+            while left > replayed:
+                with pacer.launch(left - replayed) as steps:
                     climb(steps)
                 yield []
             if left:
                 climb(left, replay=True)
         self.checks.audit()
-        hits = self._take_gcds(1, "conclude_stage1")
-        self.checks.residues(doubled=self.b1 >= 2)
+        hits = self.conclude(stage=1)
+        self.checks.residues(doubled=multiplier.words[0] % 2 == 0)
         yield hits
 
-    def stage2(self) -> Launches:
-        batch, wheel = self.batch, self.wheel
+    def stage2(self, slots: int) -> Launches:
+        """By pairs of primes, with tables of `slots` residues a curve."""
         if self.covered >= self.b2 or self.divisors.retired.all():
             return
+        batch, wheel = self.batch, Wheel.choose(self.b1, self.b2, slots)
         on_gpu = batch.layout.isa == CUDA
         with ExitStack() as resources:
             # A GPU's warps move through a table together. A core keeps to one group's part.
             babies, giants, scratch = (
-                resources.enter_context(batch.table(slots, by_group=not on_gpu))
-                for slots in (wheel.babies, wheel.giants, max(wheel.babies, wheel.giants))
+                resources.enter_context(batch.table(size, by_group=not on_gpu))
+                for size in (wheel.babies, wheel.giants, max(wheel.babies, wheel.giants))
             )
             blocks = pairing.blocks(wheel, self.covered, self.b2)
             if on_gpu:
@@ -103,13 +133,13 @@ class Stages:
                 yield self._tabulate(block.giants, 0, giants, scratch)
                 replay = number == 0 or self.checks.affordable
                 yield from self._multiply(block, giants, babies, replay)
-                hits = self._take_gcds(2, "conclude_stage2")
-                self.covered = block.numbers[-1]
+                hits = self.conclude(stage=2)
+                self.reached[:] = block.numbers[-1]
                 yield hits
 
-    def _take_gcds(self, stage: int, kernel: str, *arguments: Argument) -> list[Hit]:
-        """Launch a kernel that ends in an inversion, and collect the factors that it met."""
-        self.batch.launch(kernel, *arguments)
+    def conclude(self, stage: int) -> list[Hit]:
+        """Take the gcd of all that the stage has done, and see that every test has passed."""
+        self.batch.launch(f"conclude_stage{stage}")
         self.batch.tally += 1
         self.checks.verdicts()
         return self.divisors.harvest(stage)
@@ -122,7 +152,9 @@ class Stages:
         hits: list[Hit] = []
         self.divisors.set_aside()
         while True:
-            hits += self._take_gcds(2, "progression", *arguments)
+            self.batch.launch("progression", *arguments)
+            self.batch.tally += 1
+            hits += self.divisors.harvest(stage=2)
             if not self.divisors.set_aside():
                 return hits
 
@@ -139,7 +171,7 @@ class Stages:
                 done += count
                 batch.tally += count
                 # The last gcd is still to come, so a snapshot must not say that all is covered.
-                self.covered = min(block.covered_by(done), block.numbers[-1] - 1)
+                self.reached[:] = min(block.covered_by(done), block.numbers[-1] - 1)
                 yield []
             if done < total:
                 with self.checks.pairs_replay([*map(block.multipliers, range(done, total))]):

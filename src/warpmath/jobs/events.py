@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from warpmath.printable import Printable
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -15,8 +17,8 @@ class Progress:
     seconds_left: float | None
 
 
-@dataclass(frozen=True)
-class Found:
+@dataclass(frozen=True, repr=False)
+class Found(Printable):
     """A find, at the moment it has been verified."""
 
     value: int

@@ -7,8 +7,9 @@ migration; tests/jobs/fixtures holds a journal of each version.
 import json
 import os
 import sqlite3
+import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,8 +48,11 @@ class Journal:
     """Without a path it lives in memory, so that searches need no second way to keep count."""
 
     def __init__(self, path: str | os.PathLike[str] | None, question: Record) -> None:
+        if path == "-":
+            raise InputError("the journal must be a file, not -")
         self.path = None if path is None else Path(path)
         self.is_new = True
+        self._lock = threading.RLock()
         with ExitStack() as resources:
             try:
                 if self.path:
@@ -68,13 +72,25 @@ class Journal:
     def close(self) -> None:
         self._resources.close()
 
-    def remember(self, name: str, value: _Value) -> _Value:
-        """The value first stored under `name`: a choice that later runs must make alike."""
+    def recall(self, name: str) -> Any:
+        """The value under `name`, or None."""
         with self._transaction() as execute:
-            execute("INSERT OR IGNORE INTO header VALUES (?, ?)", (name, _text(value)))
-            (text,) = execute("SELECT value FROM header WHERE name = ?", (name,)).fetchone()
-            stored: _Value = json.loads(text)
-            return stored
+            row = execute("SELECT value FROM header WHERE name = ?", (name,)).fetchone()
+            return row and json.loads(row[0])
+
+    def store(self, name: str, value: object) -> None:
+        with self._transaction() as execute:
+            execute("INSERT OR REPLACE INTO header VALUES (?, ?)", (name, _text(value)))
+
+    def remember(self, name: str, choose: Callable[[], _Value]) -> _Value:
+        """The value first chosen under `name`: a choice that later runs must make alike.
+
+        None is no choice, and leaves it to the next call.
+        """
+        stored: _Value = self.recall(name)
+        if stored is None and (stored := choose()) is not None:
+            self.store(name, stored)
+        return stored
 
     def jobs(self) -> list[Record]:
         """The key of each job that has left a trace, oldest first."""
@@ -166,7 +182,7 @@ class Journal:
     @contextmanager
     def _transaction(self, adding: Record | None = None) -> Iterator[Any]:
         try:
-            with self._database:
+            with self._lock, self._database:
                 self._database.execute("BEGIN")
                 if adding is not None:
                     row = (_text(adding),)

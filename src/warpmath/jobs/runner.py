@@ -5,6 +5,7 @@ All bookkeeping and all callbacks happen under one lock.
 """
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from warpmath.devices.base import Device
-from warpmath.errors import CheckError, DeviceError, InputError
+from warpmath.errors import CheckError, DeviceError, DeviceMemoryError, InputError
 from warpmath.jobs import spans
 from warpmath.jobs.journal import History
 from warpmath.jobs.search import Search
@@ -106,15 +107,23 @@ class _Runner:
         self._finished = spans.size(*spans.clip(history.covered, items))
         self._fractions: dict[range, float] = {}
         self._gained = 0.0  # Items' worth of work since `_started`.
-        self._started: float | None = None
+        self._started = time.monotonic()
 
     def serve(self, device: Device) -> None:
         try:
             if self._must_stop() or not self._queue():
                 return
-            worker = self._job.worker(device)
-            while unit := self._claim(worker.unit_size()):
-                self._run_checked(device, worker, unit)
+            worker, most = self._job.worker(device), sys.maxsize
+            while self._queue() and (unit := self._claim(min(worker.unit_size(), most))):
+                try:
+                    self._run_checked(device, worker, unit)
+                except DeviceMemoryError as error:
+                    if not (most := spans.size(unit.span) // 2):
+                        raise
+                    _log.warning("%s; going on with smaller batches", error)
+                    with self._lock:
+                        self._fractions.pop(unit.span, None)
+                        self._begun.insert(0, unit)
         except BaseException:
             self.interrupted = True
             raise
@@ -129,7 +138,6 @@ class _Runner:
                 return None
             unit, rest = queue[0].split(size)
             queue[:1] = [rest] if rest.span else []
-            self._started = self._started or time.monotonic()
             return unit
 
     def _must_stop(self) -> bool:
@@ -174,7 +182,9 @@ class _Runner:
     def _advance(self, span: range, fraction: float) -> None:
         self._gained += (fraction - self._fractions.get(span, fraction)) * spans.size(span)
         self._fractions[span] = fraction
+        if not self._gained:  # Setting up does not count in the rate.
+            self._started = time.monotonic()
         partial = sum(spans.size(span) * part for span, part in self._fractions.items())
-        elapsed = time.monotonic() - (self._started or 0.0)
+        elapsed = time.monotonic() - self._started
         rate = max(self._gained, 0.0) / elapsed if elapsed >= _LEAST_RATE_SECONDS else 0.0
         self._on_progress(self._finished + partial, rate)

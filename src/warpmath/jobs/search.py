@@ -17,6 +17,7 @@ from warpmath.devices.selection import Selection
 from warpmath.errors import InputError, excerpt
 from warpmath.jobs.events import Event
 from warpmath.jobs.journal import Journal
+from warpmath.printable import Printable
 
 if TYPE_CHECKING:
     from warpmath.jobs.units import Record
@@ -42,8 +43,8 @@ class SearchOptions(TypedDict, total=False):
     """Set it to stop the search cleanly, with `stopped` equal to "signal"."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class SearchResult:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SearchResult(Printable):
     complete: bool
     """The whole question is answered."""
     stopped: Stopped
@@ -65,7 +66,7 @@ class Search:
         self.journal = Journal(options.get("journal"), question)
         try:
             drawn = int.from_bytes(os.urandom(8))
-            self._seed = self.journal.remember("seed", drawn if given is None else given)
+            self._seed = self.journal.remember("seed", lambda: drawn if given is None else given)
             if given not in (None, self._seed):
                 raise InputError(
                     f"the journal {self.journal.path} belongs to another job: "

@@ -1,19 +1,10 @@
 // Points of the Montgomery curve b y^2 = x^3 + A x^2 + x, known by (X : Z) alone.
 //
 // Formulas are from Montgomery, "Speeding the Pollard and elliptic curve methods of factorization"
-// (1987), with a24 = (A + 2) / 4. These are the plain forms; stage1.h has the fast ladder.
+// (1987), with a24 = (A + 2) / 4. These are the plain forms; ladder.h has the fast ladder.
 
 #include "arith/kernels/number.h"
-#include "generated/ecm.h"
-
-// The first argument of every kernel. `Slot` (ecm/batch.py) names what `curves` holds.
-struct Batch {
-  Modulus modulus;
-  Table curves;
-};
-
-// kTally counts a lane's steps, pairs and tests, so that the host sees a launch that was cut short.
-WM_INLINE void tally(const Table& curves, u32 item, u32 done) { curves.word(kTally, item) += done; }
+#include "ecm/kernels/batch.h"
 
 // A test that every lane makes on itself. kFaults stays 0 as long as each `error` is 0.
 WM_OUTLINE void expect_zero(const Number& error, const Numbers& curves) {

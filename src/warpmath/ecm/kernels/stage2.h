@@ -1,8 +1,7 @@
 // Stage 2 of ECM: baby steps and giant steps from stage 1's point Q.
 //
 // If the order of Q mod p divides g + j or g - j, then p divides x(g Q) - x(j Q). With both points
-// normalised to Z = 1, such a pair costs one product. All lanes share the list of pairs
-// (ecm/pairing.py), so every load is contiguous across lanes.
+// normalised to Z = 1, such a pair costs one product. pairs.h multiplies them.
 
 #include "ecm/kernels/points.h"
 
@@ -19,7 +18,7 @@ struct ProgressionArguments {
 // One inversion serves the whole table (Montgomery's trick): term i is stored as
 // X_i Z_0 ... Z_(i-1), and on the way back is multiplied by 1 / (Z_0 ... Z_i).
 WM_KERNEL(progression, ProgressionArguments) {
-  const Modulus& m = args.batch.modulus;
+  const Modulus& m = modulus_of(args.batch.moduli, item);
   const Numbers curves{args.batch.curves, item, m};
   const Numbers output{args.output, item, m}, scratch{args.scratch, item, m};
   const Number a24 = curves[kA24];
@@ -50,35 +49,8 @@ WM_KERNEL(progression, ProgressionArguments) {
   }
 }
 
-constexpr int kBabyBits = 16;
-
-struct PairArguments {
-  Batch batch;
-  Table giants, babies;
-  const u32* pairs;  // Each is (giant's slot << kBabyBits) | baby's slot.
-  u64 first, end;    // first < end
-};
-
-// kProduct *= x(g Q) - x(j Q) for each pair. The next pair's points are asked for before each
-// product, which hides the time they take to arrive.
-WM_KERNEL(multiply_pairs, PairArguments) {
-  const Modulus& m = args.batch.modulus;
-  const u32 last = args.end - 1, baby_mask = (1 << kBabyBits) - 1;
-  Residue total = args.batch.curves.load(kProduct, item);
-  Residue factor = broadcast(m.one);
-  u32 pair = args.pairs[args.first];
-  WM_UNROLL(1) for (u32 i = args.first; i <= args.end; ++i) {
-    const Residue& giant = args.giants.load(pair >> kBabyBits, item);
-    const Residue& baby = args.babies.load(pair & baby_mask, item);
-    pair = args.pairs[i < last ? i + 1 : last];
-    total = product(total, factor, m);
-    factor = difference(giant, baby, m);
-  }
-  args.batch.curves.store(kProduct, item, total);
-  tally(args.batch.curves, item, args.end - args.first);
-}
-
 WM_KERNEL(conclude_stage2, Batch) {
-  const Numbers curves{args.curves, item, args.modulus};
-  report(invert(curves[kProduct] * constant(args.modulus.one, args.modulus)), curves);
+  const Modulus& m = modulus_of(args.moduli, item);
+  const Numbers curves{args.curves, item, m};
+  report(invert(curves[kProduct] * constant(m.one, m)), curves);
 }

@@ -54,7 +54,7 @@ class Rounds:
     def __init__(
         self, n: mpz, factors: Factors, first_b1: int, done_digits: int, search: Search
     ) -> None:
-        """Gives `factors` what earlier runs found. With `first_b1` 0, only later rounds run."""
+        """With `first_b1` 0, only later rounds run."""
         self._n, self._factors, self._first_b1, self._search = n, factors, first_b1, search
         self._done_b1 = done_digits and _DONE_B1_AT_20_DIGITS * _DONE_B1_GROWTH ** (
             done_digits - 20
@@ -63,7 +63,12 @@ class Rounds:
         self._states: dict[mpz, _State] = {}
         self._finds: list[_Find] = []
         self._deepest: Bounds | None = None
-        if search.journal.path:
+        self._journaled = False
+
+    def use_journal(self) -> None:
+        """Give `factors` what earlier runs found, and record from now on."""
+        if self._search.journal.path:
+            self._journaled = True
             self._restore()
 
     def begin(self) -> None:
@@ -128,7 +133,7 @@ class Rounds:
             if divisors:
                 finds = [_Find(d, state.base, stage, goal.b1, goal.b2) for d in divisors]
                 records = [find._asdict() | {"factor": str(find.factor)} for find in finds]
-                if search.journal.path:
+                if self._journaled:
                     search.journal.add_finds(self._key, _SPAN, records)
                 self._accept(finds)
             if divisors or search.stop_reason():
@@ -166,7 +171,7 @@ class Rounds:
                     self._states[n] = _State(state.base, residue, state.goal)
 
     def _save(self) -> None:
-        if self._search.journal.path and self._deepest:
+        if self._journaled and self._deepest:
             position = {
                 "deepest": [self._deepest.b1, self._deepest.b2],
                 "states": [*map(_as_record, self._states.values())],

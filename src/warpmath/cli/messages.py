@@ -1,0 +1,20 @@
+"""Standard error. A search goes on, and prints its result, even if nobody is listening there."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def optional() -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # Python flushes at exit.
+
+
+def say(text: str) -> None:
+    if sys.stderr:
+        with optional():
+            print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,66 @@
+"""Choose a batch's stage 2, and take it through the polynomial one where that is quicker."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+import gmpy2
+import numpy as np
+
+from warpmath.devices.base import CUDA
+from warpmath.ecm import memory, polynomial
+from warpmath.ecm.curves import Curve
+from warpmath.ecm.programs import Slot
+from warpmath.ecm.shapes import Shape
+from warpmath.ecm.stages import Launches, Stages
+from warpmath.ecm.wheel import Wheel
+
+_LEAST_GAIN_SECONDS = 0.5  # The polynomials have kernels of their own to compile.
+
+
+def choose(stages: Stages, batches: float) -> Callable[[Stages], Launches]:
+    """For a job of so many batches like this one."""
+    batch, b1, b2 = stages.batch, stages.b1, stages.b2
+    device, layout = batch.kernels.device, batch.layout
+    slots = memory.table_slots(device, layout, batch.count)
+    if layout.isa != CUDA and b2 > b1:
+        threads = device.wave_items
+        by_pairs = batch.kernels.shape.product_seconds(batch.count, threads)
+        by_pairs *= Wheel.choose(b1, b2, slots).cost(b1, b2)
+        if batches * by_pairs > _LEAST_GAIN_SECONDS:
+            share = device.memory_bytes() // min(threads, batch.count)
+            each = polynomial.products(device.isa, batch.lineup.roster.bits, b1, b2, share)
+            each *= Shape(layout).product_seconds(1, 1)
+            if batches * (by_pairs - each * batch.count / threads) > _LEAST_GAIN_SECONDS:
+                return by_polynomials
+    return partial(Stages.stage2, slots=slots)
+
+
+def by_polynomials(stages: Stages) -> Launches:
+    """A few curves at a time take the next piece of the range, those furthest behind first."""
+    batch, divisors, reached = stages.batch, stages.divisors, stages.reached
+    device, bits = batch.kernels.device, batch.lineup.roster.bits
+    if reached.max() > stages.b1:  # Pairs that were stopped have left their product without a gcd.
+        yield stages.conclude(stage=2)
+    while len(lanes := np.flatnonzero(~divisors.retired & (reached < stages.b2))):
+        start = int(reached[lanes].min())
+        lanes = lanes[reached[lanes] == start]
+        plan = polynomial.plan(device, bits, start, stages.b2, len(lanes))
+        group = lanes[: plan.width].tolist()
+        points = [_point(stages, lane) for lane in group]
+        with closing(polynomial.cover(device, plan, points)) as covering:
+            try:
+                while True:
+                    stages.under_way = next(covering) * len(group) * (plan.stop - start)
+                    yield []
+            except StopIteration as covered:
+                hits = divisors.accept(zip(group, covered.value, strict=True), stage=2)
+        reached[group], stages.under_way = plan.stop, 0.0
+        reached[divisors.retired] = stages.b2
+        yield hits
+
+
+def _point(stages: Stages, lane: int) -> tuple[Curve, gmpy2.mpz]:
+    batch, n = stages.batch, stages.batch.lineup.n(lane)
+    a24, x = batch.lane(lane, Slot.A24, Slot.RESIDUE)
+    return Curve(n, a24 * gmpy2.invert(batch.layout.radix, n) % n, x), x
