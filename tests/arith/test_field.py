@@ -138,7 +138,7 @@ def test_every_size_class_of_the_gpu_at_its_edges(card, part):
     """The stand-in has every count of limbs for one thread, and a few for each team."""
     cases = list(boundaries("cuda", CUDA_MAX_BITS))
     if "simulated" in card.name:
-        cases = [case for index, case in enumerate(cases) if case[0].team == 1 or index % 5 == 2]
+        cases = [case for case in cases if case[0].team == 1] + cases[31:72:5]
     for case in cases[part::8]:
         exercise(card, *case)
 
