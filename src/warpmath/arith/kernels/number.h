@@ -48,9 +48,6 @@ WM_OUTLINE Number operator+(const Number& a, const Number& b) {
 WM_OUTLINE Number operator-(const Number& a, const Number& b) {
   return {subtract_mod(a.value, b.value, broadcast(a.modulus->n)), a.modulus};
 }
-WM_OUTLINE Number select(Limb mask, const Number& a, const Number& b) {
-  return {select(mask, a.value, b.value), a.modulus};
-}
 WM_INLINE Number squared(const Number& a) { return a * a; }
 WM_INLINE Number twice(const Number& a) { return a + a; }
 
