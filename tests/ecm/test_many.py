@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import threading
 from types import SimpleNamespace
 
 import gmpy2
@@ -10,7 +11,7 @@ import pytest
 from gmpy2 import mpz
 
 import warpmath as wm
-from warpmath.ecm import job, placement, programs, schedule
+from warpmath.ecm import cohort, job, opening, placement, programs
 from warpmath.ecm.batch import Batch
 
 from support import (
@@ -42,7 +43,7 @@ def finds_by_order(p, sigmas, b1, b2):
 
 @pytest.fixture
 def rounds_of(monkeypatch):
-    return lambda height: monkeypatch.setattr(schedule, "_round_height", lambda *given: height)
+    return lambda height: monkeypatch.setattr(cohort.Cohort, "_height", lambda *given: height)
 
 
 def test_mixed_sizes_share_one_kernel_and_each_launch(device, monkeypatch, tmp_path):
@@ -174,3 +175,60 @@ def test_a_file_on_the_command_line(device, tmp_path):
     path.write_text(f"{HARD}\n\n7/2\n")
     done = warpmath("ecm", "--file", path, "--b1", "1e9")
     assert (done.returncode, done.stdout) == (2, "") and "line 3" in done.stderr
+
+
+@pytest.mark.parametrize("hard", [[HARD], [HARD, P * random_prime(120, RNG)]])
+def test_a_hard_class_starves_no_other(hard, monkeypatch):
+    count, cancel, found = len(hard), threading.Event(), []
+    classes = [[*range(count)], [count, count + 1], [count + 2]]
+    monkeypatch.setattr(placement, "size_classes", lambda *given: classes)
+
+    def watch(event):
+        found.extend([event] * isinstance(event, wm.Found))
+        if len(found) == 3:
+            cancel.set()
+
+    options = {"device": "cpu", "progress": watch, "cancel": cancel, "time_limit": 60}
+    results = wm.ecm.run_many([*hard, *NUMBERS[-3:]], 200, **options)
+    assert [bool(result.finds) for result in results] == [False] * count + [True] * 3
+    assert results[0].stopped == "signal" and results[0].curves > 0
+
+
+def test_a_list_with_a_prime_continues_without_its_limit(tmp_path):
+    numbers, options = [P, *NUMBERS[-9:]], {"device": "cpu", "journal": tmp_path / "journal"}
+    first = wm.ecm.run_many(numbers, 60, 0, curves=8, sigma="3:1", **options)
+    again = wm.ecm.run_many(numbers, 60, 0, sigma="3:1", time_limit=0, **options)
+    assert [r.finds for r in first] == [r.finds for r in again] and any(r.finds for r in first)
+    assert all(
+        result.complete for result in wm.ecm.run_many(numbers, 60, 0, sigma="3:1", **options)
+    )
+
+
+def test_a_finished_list_is_reported_from_its_journal_whatever_the_limits(tmp_path):
+    rng, options = random.Random(3), {"device": "cpu", "journal": tmp_path / "journal"}
+    numbers = ["2^202+1", *(HARD * random_prime(40, rng) for _ in range(15))]
+    first = wm.factor_many(numbers, digits=14, **options)
+    for limits in ({"time_limit": 0}, {"digits": 20, "done_digits": 20}):
+        again = wm.factor_many(numbers, **limits, **options)
+        assert [(r.factors, r.work, r.pm1) for r in again] == [
+            (r.factors, r.work, r.pm1) for r in first
+        ]
+
+
+def test_a_stopped_list_is_left_unknown_and_then_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "_GRACE_SECONDS", 0)
+    numbers, seen = [*range(1, 21)], []
+    for _ in range(2):
+        stop = stop_after(log := [], "number", 5 + len(seen) * 5)
+
+        def watch(event, log=log, stop=stop):
+            log.extend(["number"] * isinstance(event, wm.Progress))
+            stop["progress"](event)
+
+        results = wm.factor_many(
+            numbers, journal=tmp_path / "journal", **stop | {"progress": watch}
+        )
+        seen.append(sum(result.complete for result in results))
+        assert (results[-1].factors, results[-1].digits) == ((wm.Factor(20, 1, "unknown"),), 0)
+    assert seen == [6, 11]
+    assert all(result.complete for result in wm.factor_many(numbers, journal=tmp_path / "journal"))

@@ -87,6 +87,7 @@ def climb(n, first_b1, *seconds, done_digits=0, **options):
     """The first round, then those that these times of ECM earn."""
     with Search({}, **options) as search:
         factors = Factors(mpz(n), search.stop_reason, lambda *_: None, Budget(rho_steps=0))
+        factors.open()
         pm1_rounds = Rounds(mpz(n), factors, first_b1, done_digits, search)
         pm1_rounds.use_journal()
         pm1_rounds.begin()

@@ -125,3 +125,16 @@ def test_polynomials_take_over_from_stopped_pairs(launches, tmp_path, monkeypatc
     assert not wm.ecm.run(N, **options, **stop_after(launches, "multiply_pairs", 900)).finds
     monkeypatch.setattr(continuation, "choose", lambda *given: continuation.by_polynomials)
     assert wm.ecm.run(N, **options).finds == (wm.ecm.Find(F8_SMALL, 2, "3:19"),)
+
+
+def test_all_of_n_found_by_luck_beyond_b2_is_no_fault(caplog):
+    numbers = [2500000345400011195667, 10**21 + 117, 10**21 + 10**6 + 17, 10**21 + 2 * 10**6 + 47]
+    options = {"curves": 1, "sigma": "3:1000", "device": "cpu", "threads": 2}
+    assert all(result.complete for result in wm.ecm.run_many(numbers, 1000, "2.9e9", **options))
+    assert not caplog.text
+
+
+def test_a_repeated_line_is_one_curve(tmp_path):
+    wm.ecm.run(HARD, 20, 0, curves=2, save=(save := tmp_path / "save"))
+    save.write_text(2 * save.read_text())
+    assert wm.ecm.resume(save, 20, 100)[0].curves == 2

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from warpmath.arith import primality, small_factors
 from warpmath.ecm.batch import Batch
+from warpmath.ecm.continuation import by_polynomials
 from warpmath.ecm.divisors import Hit
 from warpmath.ecm.stages import Launches, Stages
 from warpmath.errors import CheckError
@@ -14,7 +15,7 @@ _CURVES_A_NUMBER = 3
 
 
 def back_up(stages: Stages, stage2: Callable[[Stages], Launches]) -> Launches:
-    """After a batch's two stages. `stage2` must be what the batch itself ran."""
+    """After a batch's two stages, of which `stage2` was the second."""
     lineup, divisors = stages.batch.lineup, stages.divisors
     split = {lineup.member(lane) for lane in divisors.found.keys() - {*divisors.whole}}
     tries = defaultdict(list)
@@ -40,13 +41,15 @@ def _bisect(
 ) -> Iterator[list[Hit]]:
     """Seek a bound at which a curve has only part of its N. Curves share a batch while they can."""
     lineup, top = stages.batch.lineup, max(stages.b1, stages.b2)
+    # Polynomials reach past B2 by as much as their plan happens to, so their finds need not repeat.
+    exact = (1,) if stage2 is by_polynomials else (1, 2)
     # For these lanes, the first bound finds nothing and the second everything.
     intervals = [(lineup.done - 1, top + 1, [lane for each in waiting.values() for lane in each])]
     while intervals:
         nothing, everything, lanes = intervals.pop()
         lanes = [lane for lane in lanes if lineup.member(lane) in waiting]
-        if lanes and nothing == top:
-            sigma = lineup.sigma(lanes[0])
+        if nothing == top and (wrong := [i for i in lanes if stages.divisors.whole[i] in exact]):
+            sigma = lineup.sigma(wrong[0])
             raise CheckError(f"it found all of N with sigma {sigma}, but not a second time")
         if not lanes or everything - nothing <= 1:
             continue

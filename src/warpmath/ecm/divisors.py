@@ -31,8 +31,8 @@ class Divisors:
         """Which lanes have found nothing."""
         self.retired = np.zeros(batch.count, np.bool_)
         """Which lanes have no more to find: they had a find in stage 1, or have all of N."""
-        self.whole: list[int] = []
-        """The lanes that found all of N at once."""
+        self.whole: dict[int, int] = {}
+        """The lanes that found all of N at once, each with its stage."""
         self._set_aside: dict[int, mpz] = {}
 
     def harvest(self, stage: int) -> list[Hit]:
@@ -60,9 +60,10 @@ class Divisors:
             self.found[lane] = now = gmpy2.lcm(before, value)
             self.live[lane] = False
             self.retired[lane] = stage == 1 or now == n
-            if now != before:
-                new = now // before
-                (self.whole if new == n else fresh[new, n]).append(lane)
+            if now // before == n:
+                self.whole[lane] = stage
+            elif now != before:
+                fresh[now // before, n].append(lane)
         return [Hit(factor, stage, lanes) for (factor, _), lanes in fresh.items()]
 
     def set_aside(self) -> bool:

@@ -8,22 +8,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from gmpy2 import mpz
 
 from warpmath.arith.expression import Evaluated, Integer, integer
 from warpmath.arith.small_factors import TRIAL_DIGITS
 from warpmath.ecm.advice import Advice
-from warpmath.ecm.factors import Bounds, Budget, Factor, Factors, Swept
+from warpmath.ecm.factors import Bounds, Factor
+from warpmath.ecm.opening import Opened, Opening
 from warpmath.ecm.parameters import LEAST_SWEPT, MAX_DIGITS, Work, read_numbers
-from warpmath.errors import excerpt
-from warpmath.jobs.events import Found, Progress
 from warpmath.jobs.search import Search, SearchOptions, SearchResult, Stopped
 
 if TYPE_CHECKING:
     from warpmath.ecm.levels import Series
-    from warpmath.ecm.pm1_rounds import Rounds
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -92,73 +90,36 @@ def factor_each(
     question = {"command": "factor", "numbers": [str(number.value) for number in numbers]}
     distinct = {number.value: number for number in reversed(numbers)}
     with Search(question, **options) as search:
-        work = _Factoring(len(distinct), limit, done, search)
-        begun: dict[mpz, _Begun] = {}
+        opening, opened = Opening(len(distinct), done, search), {}
         if len(distinct) >= LEAST_SWEPT:
-            begun = work.sweep([*reversed(distinct.values())])
-        results: dict[mpz, Factorization] = {}
+            each, is_over = opening.each([*reversed(distinct.values())])
+            opened = dict(zip(reversed(distinct), each, strict=True))
+            if is_over and (hard := [one.state for one in each if one.pm1]):
+                from warpmath.ecm.sweep import sweep
+
+                sweep(hard, limit, done, search)
+        finishing, results = _Finishing(limit, done, search), dict[mpz, Factorization]()
         for number in numbers:
             if earlier := results.get(n := number.value):
                 yield replace(earlier, input=str(number))
             else:
-                results[n] = work.finish(begun.pop(n) if begun else work.begin(number), number)
+                results[n] = finishing.one(opened.pop(n) if opened else opening.one(number), number)
                 yield results[n]
 
 
-class _Begun(NamedTuple):
-    state: Swept
-    pm1: Rounds | None
-    """None if the cheap methods left no composite."""
-    started: float
+class _Finishing:
+    """Each number's own climb, and its result."""
 
-
-class _Factoring:
-    def __init__(self, count: int, limit: int | None, done: int, search: Search) -> None:
-        self._count, self._limit, self._done, self._search = count, limit, done, search
-        self._budget = Budget.shared_by(count)
+    def __init__(self, limit: int | None, done: int, search: Search) -> None:
+        self._limit, self._done, self._search = limit, done, search
         self._earlier: list[Series] | None = None
 
-    def begin(self, number: Evaluated) -> _Begun:
-        """The cheap methods."""
-        search, started = self._search, monotonic()
-        owner = f"{excerpt(number, 30)}: " if self._count > 1 else ""
-
-        def announce(part: Factor, how: str) -> None:
-            text = f"{owner}{part.status} factor {mpz(part.value)} found {how}"
-            search.emit(Found(part.value, text))
-
-        factors = Factors(number.value, search.stop_reason, announce, self._budget, number.powers)
-        if not factors.composites():
-            return _Begun(Swept(factors), None, started)
-        from warpmath.ecm.pm1_rounds import Rounds
-
-        pm1 = Rounds(number.value, factors, self._budget.pm1_b1, self._done, search)
-        return _Begun(Swept(factors), pm1, started)
-
-    def sweep(self, numbers: list[Evaluated]) -> dict[mpz, _Begun]:
-        """The cheap methods and P-1's first round on each, then the lower levels on all at once."""
-        begun, started = {}, monotonic()
-        for count, number in enumerate(numbers, 1):
-            begun[number.value] = each = self.begin(number)
-            if each.pm1:  # Without the journal, whose later finds would change what is swept.
-                each.pm1.begin()
-            rate = count / max(monotonic() - started, 1e-6)
-            left = (len(numbers) - count) / rate
-            self._search.emit(
-                Progress("small factors", count / len(numbers), rate, "numbers", left)
-            )
-        if hard := [each.state for each in begun.values() if each.pm1]:
-            from warpmath.ecm.sweep import sweep
-
-            sweep(hard, self._limit, self._done, self._search)
-        return begun
-
-    def finish(self, begun: _Begun, number: Evaluated) -> Factorization:
-        (state, pm1, started), search, limit = begun, self._search, self._limit
+    def one(self, opened: Opened, number: Evaluated) -> Factorization:
+        (state, pm1, started), search, limit = opened, self._search, self._limit
         n, factors = number.value, state.factors
         work: tuple[Work, ...] = ()
         advice: tuple[Advice, ...] = ()
-        level, devices = TRIAL_DIGITS, ["cpu"]
+        level, devices = TRIAL_DIGITS if factors.is_open else 0, ["cpu"]
         if pm1:
             from warpmath.ecm import levels
 

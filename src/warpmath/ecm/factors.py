@@ -1,5 +1,6 @@
 """A number as a product of coprime parts, refined as divisors come in."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from gmpy2 import mpz
 
 from warpmath.arith import algebraic, primality, small_factors
 from warpmath.ecm.parameters import Work
+from warpmath.errors import InputError
+from warpmath.jobs.units import Record
 from warpmath.printable import Printable
 
 _WORD_BITS = 64
@@ -64,20 +67,43 @@ class Factors:
         should_stop: Callable[[], object],
         on_factor: Callable[[Factor, str], None],
         budget: Budget,
-        hints: Iterable[algebraic.Power] = (),
     ) -> None:
-        """Does all that needs no search. `on_factor` hears of each new part, and how it came."""
+        """`on_factor` hears of each new part, and how it came."""
         self._budget = budget
         self._algebraic: list[algebraic.Part] = []
         self._should_stop, self._on_factor, self._n = should_stop, on_factor, n
-        self._parts: dict[mpz, Factor] = {}
-        small, rest = small_factors.trial_divide(n)
+        self._parts = {n: Factor(int(n), 1, "unknown")}
+        self.is_open = False
+
+    def open(self, hints: Iterable[algebraic.Power] = ()) -> None:
+        """Do all that needs no search."""
+        self._parts, self.is_open = {}, True
+        small, rest = small_factors.trial_divide(self._n)
         for prime, exponent in small.items():
             self._record(prime, exponent, "prime", "by trial division")
         if rest.bit_length() > _WORD_BITS:
-            self._add_algebraic(rest, [*algebraic.neighbours(n), *hints])
+            self._add_algebraic(rest, [*algebraic.neighbours(self._n), *hints])
         elif rest > 1:
             self._add(rest, 1, "as a cofactor")
+
+    def record(self) -> Record:
+        return {
+            "parts": [
+                [str(value), part.exponent, part.status] for value, part in self._parts.items()
+            ],
+            "algebraic": [
+                [str(p.value), str(p.base), int(p.order), p.is_half] for p in self._algebraic
+            ],
+        }
+
+    def restore(self, record: Record) -> None:
+        self.is_open = True
+        self._parts = {mpz(v): Factor(int(mpz(v)), *rest) for v, *rest in record["parts"]}
+        self._algebraic = [
+            algebraic.Part(mpz(v), mpz(b), *rest) for v, b, *rest in record["algebraic"]
+        ]
+        if math.prod(value**part.exponent for value, part in self._parts.items()) != self._n:
+            raise InputError("the journal is damaged: a find in it is wrong")
 
     def all(self) -> tuple[Factor, ...]:
         return tuple(self._parts[value] for value in sorted(self._parts))

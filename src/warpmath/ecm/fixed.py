@@ -129,7 +129,7 @@ def resume_each(
     """`resume`, with each result as soon as it is known."""
     b1, b2 = _bounds(b1, b2)
     groups, digest = defaultdict(list), hashlib.sha256()
-    for line in saved.read(path):
+    for line in {(line.n, line.sigma, line.b1, line.x): line for line in saved.read(path)}.values():
         groups[line.n, line.sigma.param, line.b1].append(line)
         digest.update(f"{line.n:x} {line.sigma} {line.b1} {line.x:x}\n".encode())
     if any(done is None for _, _, done in groups):

@@ -69,7 +69,7 @@ class Rounds:
         """Give `factors` what earlier runs found, and record from now on."""
         if self._search.journal.path:
             self._journaled = True
-            self._restore()
+            self._read_journal()
 
     def begin(self) -> None:
         """Run the first round on each composite that lacks it, and finish a stopped one."""
@@ -170,15 +170,20 @@ class Rounds:
                     residue = pm1.Residue(n, old.seed, old.x, old.b1, old.b2)
                     self._states[n] = _State(state.base, residue, state.goal)
 
+    def record(self) -> Record:
+        """How far it has come. Its finds are with the factors."""
+        deepest = self._deepest and [self._deepest.b1, self._deepest.b2]
+        return {"deepest": deepest, "states": [*map(_as_record, self._states.values())]}
+
+    def restore(self, record: Record) -> None:
+        self._deepest = record["deepest"] and Bounds(*record["deepest"])
+        self._states = {state.residue.n: state for state in map(_from_record, record["states"])}
+
     def _save(self) -> None:
         if self._journaled and self._deepest:
-            position = {
-                "deepest": [self._deepest.b1, self._deepest.b2],
-                "states": [*map(_as_record, self._states.values())],
-            }
-            self._search.journal.add_snapshot(self._key, Snapshot(_SPAN, position, b""))
+            self._search.journal.add_snapshot(self._key, Snapshot(_SPAN, self.record(), b""))
 
-    def _restore(self) -> None:
+    def _read_journal(self) -> None:
         journal = self._search.journal
         try:
             finds = [
@@ -191,8 +196,7 @@ class Rounds:
             message = f"the journal {journal.path} is damaged: a find in it is wrong"
             raise InputError(message) from None
         for snapshot in journal.snapshots(self._key):
-            self._deepest = Bounds(*snapshot.position["deepest"])
-            self._states = {s.residue.n: s for s in map(_from_record, snapshot.position["states"])}
+            self.restore(snapshot.position)
         self._accept(finds)
 
 

@@ -67,6 +67,7 @@ class _Class:
         self._limit, self._done_digits, self._search = limit, done_digits, search
         self._owners, self._numbers = [owner for owner, _ in members], [n for _, n in members]
         self._first = _roster(self._numbers)
+        self._first_sigma = search.draw(RANDOM_SIGMAS, f"sweep {self._first.key['numbers']}")
         self._composite = np.ones(len(members), np.bool_)
         # For each pair of bounds, each member's curves; and those of them that found nothing.
         self._curves: dict[tuple[int, int], NDArray[np.int64]] = {}
@@ -129,7 +130,7 @@ class _Class:
         search, bounds = self._search, (plan["b1"], plan["b2"])
         active = self._active(*plan["levels"])
         roster = Roster([self._numbers[i] for i in active], self._first.bits)
-        grid = Grid(roster, Sigma(DEFAULT_PARAM, search.draw(RANDOM_SIGMAS, "sweep") + row))
+        grid = Grid(roster, Sigma(DEFAULT_PARAM, self._first_sigma + row))
         devices = self._choose_devices()
         usual = {device.label: (shapes.usual(device.isa, roster), 0) for device in devices}
         job = CurveJob(grid, *bounds, len(active) * plan["rows"], usual)

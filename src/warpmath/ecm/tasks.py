@@ -12,6 +12,8 @@ from warpmath.jobs import spans
 from warpmath.jobs.search import SearchResult, Stopped
 from warpmath.printable import Printable
 
+_PRESUMED_CURVES, _PRESUMED_CURVES_EACH = 10_000, 100  # When they run until a find.
+
 
 @dataclass(frozen=True, repr=False)
 class Find(Printable):
@@ -54,6 +56,11 @@ class Settings:
     """The B1 that saved curves have had."""
     until_find: bool = False
 
+    @property
+    def name(self) -> str:
+        """For the journal, which may be continued with or without a limit on the curves."""
+        return f"{self.param}:{self.first_sigma} {self.done} {self.b1} {self.b2}"
+
 
 @dataclass(slots=True, eq=False)
 class Task:
@@ -88,6 +95,7 @@ class Task:
         if not (self.settled or exhausted):
             stopped = stop_reason or stopped
         n, finds = int(self.n), sorted(self.finds)
+        cut_short = bool(finds and self.curves) and not settings.until_find
         return Result(
             input=text,
             n=n,
@@ -98,11 +106,18 @@ class Task:
             cofactor=int(n // gmpy2.lcm(*{find[2] for find in finds}, 1)) if finds else n,
             param=settings.param,
             covered=spans.union(self.covered) if len(self.covered) > 1 else tuple(self.covered),
-            complete=exhausted or (self.settled and (settings.until_find or not self.curves)),
+            complete=exhausted or (self.settled and not cut_short),
             stopped=stopped,
             devices=self.devices,
             seconds=self.seconds,
         )
+
+
+def expected_curves(tasks: list[Task]) -> int:
+    """In all, for planning."""
+    if tasks[0].settings.until_find:
+        return max(_PRESUMED_CURVES, _PRESUMED_CURVES_EACH * len(tasks))
+    return sum(task.limit for task in tasks)
 
 
 def describe(find: Find) -> str:

@@ -1,0 +1,94 @@
+"""`factor`'s first phase: the cheap methods, and in a list P-1's first round too.
+
+A list's phase is kept in the journal. It can take minutes, and the sweeps that follow are known by
+exactly the composites that it left.
+"""
+
+from __future__ import annotations
+
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple
+
+from gmpy2 import mpz
+
+from warpmath.arith.expression import Evaluated
+from warpmath.ecm.factors import Budget, Factor, Factors, Swept
+from warpmath.errors import excerpt
+from warpmath.jobs.events import Found, Progress
+from warpmath.jobs.search import Search
+from warpmath.jobs.units import Record, Snapshot
+
+if TYPE_CHECKING:
+    from warpmath.ecm.pm1_rounds import Rounds
+
+_KEY = {"method": "small factors"}
+_SAVE_SECONDS = 5.0
+_GRACE_SECONDS = 1.0  # After a stop, numbers are still opened for this long. The rest are unknown.
+
+
+class Opened(NamedTuple):
+    state: Swept
+    pm1: Rounds | None
+    """None if the cheap methods left no composite."""
+    started: float
+
+
+class Opening:
+    def __init__(self, count: int, done_digits: int, search: Search) -> None:
+        self._count, self._done_digits, self._search = count, done_digits, search
+        self._budget = Budget.shared_by(count)
+        self._stopped: float | None = None
+
+    def one(self, number: Evaluated, record: Record | None = None) -> Opened:
+        search, started = self._search, monotonic()
+        owner = f"{excerpt(number, 30)}: " if self._count > 1 else ""
+
+        def announce(part: Factor, how: str) -> None:
+            text = f"{owner}{part.status} factor {mpz(part.value)} found {how}"
+            search.emit(Found(part.value, text))
+
+        if search.stop_reason():
+            self._stopped = self._stopped or started
+        factors = Factors(number.value, search.stop_reason, announce, self._budget)
+        if record:
+            factors.restore(record["factors"])
+        elif started - (self._stopped or started) <= _GRACE_SECONDS or number.value == 1:
+            factors.open(number.powers)
+        if not (record["pm1"] if record else factors.composites()):
+            return Opened(Swept(factors), None, started)
+        from warpmath.ecm.pm1_rounds import Rounds
+
+        pm1 = Rounds(number.value, factors, self._budget.pm1_b1, self._done_digits, search)
+        if record:
+            pm1.restore(record["pm1"])
+        return Opened(Swept(factors), pm1, started)
+
+    def each(self, numbers: list[Evaluated]) -> tuple[list[Opened], bool]:
+        """And whether the phase is over, for all of them."""
+        search, records = self._search, dict[int, Record]()
+        for snapshot in search.journal.snapshots(_KEY):
+            records |= dict(enumerate(snapshot.position["numbers"], snapshot.position["first"]))
+        opened: list[Opened] = []
+        fresh: list[Record] = []
+        begun = saved = monotonic()
+        finished = 0
+        for index, number in enumerate(numbers):
+            opened.append(each := self.one(number, records.get(index)))
+            if index not in records and each.pm1:
+                each.pm1.begin()
+            if index in records or not search.stop_reason():
+                finished += 1
+                if search.journal.path and index not in records:
+                    pm1 = each.pm1 and each.pm1.record()
+                    fresh.append({"factors": each.state.factors.record(), "pm1": pm1})
+                    last = index
+            is_break = index + 1 in records or index + 1 == len(numbers) or search.stop_reason()
+            if fresh and (is_break or monotonic() - saved >= _SAVE_SECONDS):
+                span = range(last + 1 - len(fresh), last + 1)
+                position = {"first": span.start, "numbers": fresh}
+                search.journal.add_snapshot(_KEY, Snapshot(span, position, b""))
+                fresh, saved = [], monotonic()
+            rate = (index + 1) / max(monotonic() - begun, 1e-6)
+            share, left = (index + 1) / len(numbers), (len(numbers) - index - 1) / rate
+            search.emit(Progress("small factors", share, rate, "numbers", left))
+        return opened, finished == len(numbers)
