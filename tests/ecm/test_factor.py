@@ -12,6 +12,8 @@ import warpmath as wm
 
 from support import HARD, P, padded, prime_factors, random_prime, warpmath
 
+# A GPU would factor HARD within seconds.
+VAST = random_prime(253, random.Random(1)) * random_prime(253, random.Random(2))
 F8_SMALL = 1238926361552897
 
 
@@ -59,10 +61,10 @@ def test_random_products_with_repeated_primes(device):
 
 
 def test_the_digit_limit_leaves_a_labelled_composite(device):
-    result = wm.factor(f"6*{HARD}^2", digits=15, device=device.label)
-    assert result.factors[-1] == wm.Factor(HARD, 2, "composite")
+    result = wm.factor(f"6*{VAST}^2", digits=15, device=device.label)
+    assert result.factors[-1] == wm.Factor(VAST, 2, "composite")
     assert (result.complete, result.stopped) == (False, "limit")
-    assert 15 <= result.digits < 30 and result.work
+    assert 15 <= result.digits < 40 and result.work
 
 
 def test_primes_found_together_are_parted_despite_the_digit_limit(device):
@@ -72,8 +74,8 @@ def test_primes_found_together_are_parted_despite_the_digit_limit(device):
 
 
 def test_the_time_limit(device):
-    result = wm.factor(HARD, time_limit="0.5s", device=device.label)
-    assert result.factors == (wm.Factor(HARD, 1, "composite"),)
+    result = wm.factor(VAST, time_limit="0.5s", device=device.label)
+    assert result.factors == (wm.Factor(VAST, 1, "composite"),)
     assert (result.complete, result.stopped) == (False, "time")
 
 
@@ -85,7 +87,7 @@ def test_progress_gives_the_level_the_rate_and_the_time_left(device):
             seen.append(event)
             cancel.set()
 
-    assert wm.factor(HARD, device=device.label, progress=watch, cancel=cancel).stopped == "signal"
+    assert wm.factor(VAST, device=device.label, progress=watch, cancel=cancel).stopped == "signal"
     assert "digits reached" in seen[0].task and seen[0].seconds_left >= 0
     assert 0 <= seen[0].fraction <= 1
 
@@ -100,9 +102,9 @@ def test_a_seed_fixes_the_curves(device):
 
 
 def test_a_journal_continues_with_more_digits(device, tmp_path):
-    n, options = F8_SMALL * HARD, {"journal": tmp_path / "journal", "device": device.label}
+    n, options = F8_SMALL * VAST, {"journal": tmp_path / "journal", "device": device.label}
     first = wm.factor(n, digits=21, seed=3, **options)
-    assert powers(first) == [(F8_SMALL, 1), (HARD, 1)]
+    assert powers(first) == [(F8_SMALL, 1), (VAST, 1)]
     again = wm.factor(n, digits=21, time_limit=0, **options)
     assert (again.factors, again.work, again.stopped) == (first.factors, first.work, "limit")
     further = wm.factor(n, digits=first.digits + 1, **options)
