@@ -55,7 +55,8 @@ WM_INLINE Limb limb_of(const Modulus& m, int j) { return splat(m.n[j]); }
 
 // tile[w] += x_i y_j for all i < rows with i + j = first + w; in a triangle, only for i < j.
 template <bool kTriangle, class Factor>
-WM_INLINE void add_rows(Column (&tile)[kTile], int first, const Limb* x, int rows, const Factor& y) {
+WM_INLINE void add_rows(Column (&tile)[kTile], int first, const Limb* x, int rows,
+                        const Factor& y) {
   const int begin = first < kLimbs ? 0 : first - kLimbs + 1;
   const int end = lesser(rows, kTriangle ? (first + kTile) / 2 : first + kTile);
   WM_UNROLL_LIMBS for (int i = begin; i < end; ++i) {

@@ -8,7 +8,7 @@
 //   difference(a, b, m)     a - b + 4N           for b <= 4N
 //   product(a, b, m)        a b / R    (mod N)   below 2N if a b <= 64 N^2 and a <= 32 N
 //   square(a, m)            a^2 / R    (mod N)   below 2N if a <= 8N
-//   short_product(a, b, m)  a b / S    (mod N)   at most a + N, for b < S = 2^(kShortLimbs kLimbBits)
+//   short_product(a, b, m)  a b / S    (mod N)   at most a + N, if b < S = 2^(kShortLimbs kLimbBits)
 //
 // The modulus is data, not part of the code, so one compiled kernel serves every N of its size.
 //

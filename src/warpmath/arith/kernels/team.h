@@ -102,7 +102,9 @@ template <bool kProduct, bool kSquare, int kRow = 0>
 WM_INLINE void take_rows(int owner, Montgomery& product, const Residue& b, Montgomery& square) {
   if (kProduct) product.row(__shfl_sync(kWholeWarp, b.limb[kRow], owner, kTeam));
   if (kSquare) square.square_row<kRow>(__shfl_sync(kWholeWarp, square.a.limb[kRow], owner, kTeam));
-  if constexpr (kRow + 1 < kLimbs) take_rows<kProduct, kSquare, kRow + 1>(owner, product, b, square);
+  if constexpr (kRow + 1 < kLimbs) {
+    take_rows<kProduct, kSquare, kRow + 1>(owner, product, b, square);
+  }
 }
 
 // a b, or c^2, or both in step.

@@ -19,8 +19,8 @@ WM_OUTLINE Number dot(const Number& a, const Number& b, const Number& c, const N
   return a * b + c * d;
 }
 
-// total = P + Q by the complete formulas of Renes, Costello and Batina (2016), which also double, so
-// no lane needs a special case. total may be P or Q.
+// total = P + Q by the complete formulas of Renes, Costello and Batina (2016), which also double,
+// so no lane needs a special case. total may be P or Q.
 WM_OUTLINE void add(Seed& total, const Seed& p, const Seed& q) {
   const Number three_b = integer(splat(3 * 36), *p.x.modulus);
   const Number xx = p.x * q.x, yy = p.y * q.y, zz = three_b * p.z * q.z, xx3 = twice(xx) + xx;

@@ -1,4 +1,4 @@
-// Stage 1 of ECM: the Montgomery ladder, which holds k P and (k + 1) P while k grows by a bit a step.
+// Stage 1 of ECM: the Montgomery ladder, which holds k P and (k + 1) P while k grows bit by bit.
 //
 // All lanes share the scalar, so the swap is uniform and no lane diverges. Residues are not fully
 // reduced between steps; the spare bits of field.h pay for that.
@@ -23,7 +23,9 @@ struct Climber {
   const Modulus& m;
   u32 item;
 
-  WM_INLINE decltype(auto) operator[](Slot slot) const { return args.batch.curves.load(slot, item); }
+  WM_INLINE decltype(auto) operator[](Slot slot) const {
+    return args.batch.curves.load(slot, item);
+  }
 };
 
 // a24 t for params 1 and 3, whose a24 is sigma / 2^32 or its square. Below 8N if t < 6N.

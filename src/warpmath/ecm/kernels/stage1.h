@@ -7,7 +7,9 @@ WM_KERNEL(audit, Batch) {
   const Modulus& m = modulus_of(args.moduli, item);
   const Numbers curves{args.curves, item, m};
   const Number one = constant(m.one, m);
-  WM_UNROLL(1) for (u32 slot = kLowX; slot <= kProduct; ++slot) curves.set(slot, curves[slot] * one);
+  WM_UNROLL(1) for (u32 slot = kLowX; slot <= kProduct; ++slot) {
+    curves.set(slot, curves[slot] * one);
+  }
   const Point low{curves[kLowX], curves[kLowZ]}, high{curves[kHighX], curves[kHighZ]};
   expect_zero(mismatch(low, high, {curves[kStartX], one}, curves[kA24]), curves);
   tally(args.curves, item, 1);
