@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from gmpy2 import mpz
 
+from warpmath.arith.layout import Layout
 from warpmath.devices import cxx
 from warpmath.devices.base import pack
 from warpmath.devices.cpu import CpuDevice
@@ -28,6 +29,7 @@ from warpmath.ecm.polynomial.program import Program, Report
 from warpmath.ecm.polynomial.steps import Operation, Step
 from warpmath.ecm.polynomial.wheel import Wheel
 from warpmath.errors import CheckError
+from warpmath.jobs import runner
 
 BITS = 250  # One size for most tests, so that they share a kernel.
 MEMORY = 320 << 20
@@ -313,6 +315,15 @@ def test_long_ranges_are_cut_where_that_costs_little():
         start = end
     assert len(pieces) > 5 and max(pieces) < 1.5 * min(pieces)
     assert sum(pieces) == pytest.approx(whole, rel=0.05)
+
+
+@pytest.mark.parametrize("isa", ["avx512ifma", "portable"])
+@pytest.mark.parametrize("bits", [500, 4000, 32768, 100_000])
+def test_no_piece_outlasts_its_share_of_what_a_kill_may_lose(isa, bits):
+    end = polynomial.plan(imagined(isa, 1), bits, 10**6, 10**14, 1).stop
+    products = polynomial.products(isa, bits, 10**6, end, MEMORY)
+    seconds = products * costs.product_seconds(Layout.choose(isa, bits))
+    assert seconds + runner.SNAPSHOT_SECONDS <= 55
 
 
 def test_memory_stays_under_the_cap_and_closing_frees_it(cpu, monkeypatch):

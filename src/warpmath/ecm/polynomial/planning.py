@@ -1,6 +1,5 @@
 """Choose the degree, the threads and the length of the next piece, by modelled time."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,8 +15,8 @@ from warpmath.ecm.polynomial.program import Program
 from warpmath.ecm.polynomial.steps import LEAF_DEGREE, Step
 from warpmath.ecm.polynomial.wheel import Wheel
 
-PIECE_SECONDS = 30
-_MAX_REPEATED = 0.15  # Each piece builds F and evaluates H anew. That may add this much.
+# A kill loses a piece and the time since the last snapshot, which must stay under a minute in all.
+PIECE_SECONDS = 20
 _MEMBER_VECTORS = 32  # The least that a thread's share of an array may be.
 # The host's work for each thread's reports, at the start and end and in each block.
 _HOST_SECONDS, _HOST_BLOCK_SECONDS = 1e-3, 1.5e-4
@@ -47,9 +46,8 @@ class _Timing(NamedTuple):
     """What a short first block saves a share of."""
 
     def pieces(self, blocks: int) -> int:
-        """Into how many equal pieces a range is cut."""
-        wanted = math.ceil(blocks * self.block / max(PIECE_SECONDS - self.fixed, self.block))
-        return max(1, min(wanted, 1 + int(_MAX_REPEATED * (1 + blocks * self.block / self.fixed))))
+        """Into how many equal pieces a range is cut. Each builds F and evaluates H anew."""
+        return -(-blocks // max(1, int((PIECE_SECONDS - self.fixed) / self.block)))
 
     def seconds(self, blocks: int) -> float:
         return self.pieces(blocks) * self.fixed + blocks * self.block
@@ -96,7 +94,12 @@ def _best(
         seconds = -(-curves // width) * (timing.seconds(blocks) - saved)
         return seconds, Plan(bits, start, end, width, team, degree)
 
-    shapes = _shapes(costs, start, stop, min(curves, threads), threads, memory)
+    def is_short(degree: int, width: int, team: int) -> bool:
+        timing = _timing(isa, bits, degree, width, team)
+        return timing.fixed + timing.block <= PIECE_SECONDS
+
+    smallest, *others = _shapes(costs, start, stop, min(curves, threads), threads, memory)
+    shapes = [smallest, *(shape for shape in others if is_short(*shape))]
     return min((assess(*shape) for shape in shapes), key=lambda option: option[0])
 
 
