@@ -13,6 +13,7 @@ from gmpy2 import mpz
 import warpmath as wm
 from warpmath.ecm import cohort, job, opening, placement, programs
 from warpmath.ecm.batch import Batch
+from warpmath.ecm.factors import Budget
 
 from support import (
     HARD,
@@ -232,3 +233,7 @@ def test_a_stopped_list_is_left_unknown_and_then_goes_on(tmp_path, monkeypatch):
         assert (results[-1].factors, results[-1].digits) == ((wm.Factor(20, 1, "unknown"),), 0)
     assert seen == [6, 11]
     assert all(result.complete for result in wm.factor_many(numbers, journal=tmp_path / "journal"))
+
+
+def test_a_list_of_any_length_gets_p_minus_1():
+    assert [Budget.shared_by(count).pm1_b1 for count in (1, 1000, 10**7)] == [100_000, 10_000, 100]

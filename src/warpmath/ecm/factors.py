@@ -17,7 +17,7 @@ from warpmath.printable import Printable
 _WORD_BITS = 64
 _RHO_MOST_BITS = 2048
 _FULL_BUDGETS = 100  # A longer list shares what so many numbers would get.
-_LEAST_RHO_STEPS, _LEAST_PM1_B1 = 128, 1000
+_LEAST_RHO_STEPS, _LEAST_PM1_B1 = 128, 100
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Budget:
     rho_word_steps: int = 1 << 19
     """For a number of one machine word: enough to finish, so that it needs no kernel."""
     pm1_b1: int = 100_000
-    """Of P-1's first round at 500 bits, which then takes 0.05 s. 0 leaves that round out."""
+    """Of P-1's first round at 500 bits, which then takes 0.05 s."""
     largest_base: int = 1000
     """Divisors of b^k +- 1 are recognised for b up to this, at a few microseconds a base."""
 
@@ -38,11 +38,10 @@ class Budget:
         """For each number of a list. Its curves come cheaply, so the host must not hold them up."""
         full, share = Budget(), min(1.0, _FULL_BUDGETS / max(count, 1))
         rho_steps = max(_LEAST_RHO_STEPS, int(share * full.rho_steps))
-        pm1_b1 = int(share * full.pm1_b1)
         return Budget(
             rho_steps,
             full.rho_word_steps * rho_steps // full.rho_steps,
-            pm1_b1 if pm1_b1 >= _LEAST_PM1_B1 else 0,
+            max(_LEAST_PM1_B1, int(share * full.pm1_b1)),
             max(algebraic.CUNNINGHAM_BASE, int(share * full.largest_base)),
         )
 
