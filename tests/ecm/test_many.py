@@ -220,7 +220,7 @@ def test_a_stopped_list_is_left_unknown_and_then_goes_on(tmp_path, monkeypatch):
     monkeypatch.setattr(opening, "_GRACE_SECONDS", 0)
     numbers, seen = [*range(1, 21)], []
     for _ in range(2):
-        stop = stop_after(log := [], "number", 5 + len(seen) * 5)
+        stop = stop_after(log := [], "number", 5)
 
         def watch(event, log=log, stop=stop):
             log.extend(["number"] * isinstance(event, wm.Progress))

@@ -12,8 +12,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gmpy2 import mpz
-
 from warpmath.cli import messages, options
 
 if TYPE_CHECKING:
@@ -85,7 +83,12 @@ def run(
 
 def decimal(value: int) -> str:
     """Python itself refuses to print more than 4,300 digits."""
-    return str(mpz(value))
+    try:
+        return str(value)
+    except ValueError:
+        from gmpy2 import mpz
+
+        return str(mpz(value))
 
 
 @contextmanager

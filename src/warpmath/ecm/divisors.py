@@ -9,6 +9,7 @@ import gmpy2
 import numpy as np
 from gmpy2 import mpz
 
+from warpmath.arith.small_factors import without
 from warpmath.ecm.batch import Batch
 from warpmath.ecm.programs import Slot
 from warpmath.errors import CheckError
@@ -72,15 +73,9 @@ class Divisors:
         if wanted.items() <= self._set_aside.items():
             return False
         self._set_aside = wanted
-        unfound, n = cache(_coprime_part), self._batch.lineup.n
+        unfound, n = cache(without), self._batch.lineup.n
         remainders = [
             unfound(n(i), wanted[i]) if i in wanted else 0 for i in range(max(wanted) + 1)
         ]
         self._batch.write_integers(Slot.REMAINDER, remainders)
         return True
-
-
-def _coprime_part(n: mpz, found: mpz) -> mpz:
-    while (common := gmpy2.gcd(n, found)) > 1:
-        n //= common
-    return n

@@ -15,7 +15,7 @@ from warpmath.ecm.curves import Sigma
 from warpmath.ecm.factors import Swept
 from warpmath.ecm.job import CurveJob
 from warpmath.ecm.lineup import Grid, Roster
-from warpmath.ecm.parameters import DEFAULT_PARAM, MAX_DIGITS, RANDOM_SIGMAS, Work
+from warpmath.ecm.parameters import DEFAULT_PARAM, MAX_DIGITS, RANDOM_SIGMAS, Work, most_digits
 from warpmath.ecm.planner import Effort
 from warpmath.ecm.pm1_rounds import Rounds
 from warpmath.ecm.programs import Kernels
@@ -109,14 +109,16 @@ class Climb:
 
     def _run_next(self, n: mpz) -> None:
         search, devices, effort = self._search, self._devices(n), self._effort(n)
-        ahead = planner.classic_effort(min(self._most_digits(n), effort.level + _DIGITS_AHEAD))
+        ahead = planner.classic_effort(
+            min(most_digits(n, self._limit), effort.level + _DIGITS_AHEAD)
+        )
         arithmetic = [shapes.steady(d.isa, d.wave_items, Roster([n]), *ahead) for d in devices]
         rates = [*map(self._measure, devices, arithmetic)]
         if self._pm1.deepen(n, self._planned_seconds(n, rates)):
             return
         # Without a journal, a batch that the time limit cuts off is lost.
         seconds = float("inf") if search.journal.path else search.seconds_left()
-        plan = effort.plan(self._most_digits(n), rates, seconds)
+        plan = effort.plan(most_digits(n, self._limit), rates, seconds)
         first = search.draw(RANDOM_SIGMAS, f"factor {n} {plan.b1} {plan.b2}")
         series = Series(n, Sigma(DEFAULT_PARAM, first), plan.b1, plan.b2)
         choices = zip(devices, arithmetic, plan.sizes, strict=True)
@@ -178,11 +180,8 @@ class Climb:
         shared = [each for m, works in self._swept.clean.items() if m % n == 0 for each in works]
         return Effort([*shared, *work], self._done_digits)
 
-    def _most_digits(self, n: mpz) -> int:
-        return min(self._limit or MAX_DIGITS, (gmpy2.num_digits(n) + 1) // 2)
-
     def _devices(self, n: mpz) -> list[Device]:
-        effort = planner.classic_effort(self._most_digits(n))
+        effort = planner.classic_effort(most_digits(n, self._limit))
         return placement.devices_for(self._search.devices, Roster([n]), *effort)
 
 

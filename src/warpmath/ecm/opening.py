@@ -65,30 +65,31 @@ class Opening:
 
     def each(self, numbers: list[Evaluated]) -> tuple[list[Opened], bool]:
         """And whether the phase is over, for all of them."""
-        search, records = self._search, dict[int, Record]()
+        search, records = self._search, list[Record]()
         for snapshot in search.journal.snapshots(_KEY):
-            records |= dict(enumerate(snapshot.position["numbers"], snapshot.position["first"]))
-        opened: list[Opened] = []
-        fresh: list[Record] = []
-        begun = saved = monotonic()
-        finished = 0
-        for index, number in enumerate(numbers):
-            opened.append(each := self.one(number, records.get(index)))
-            if index not in records and each.pm1:
+            if snapshot.span.start == len(records):  # What follows a damaged one is redone.
+                records += snapshot.position["numbers"]
+        opened = [*map(self.one, numbers, records)]
+        finished = saved = restored = len(opened)
+        begun = saved_at = monotonic()
+        for number in numbers[restored:]:
+            opened.append(each := self.one(number))
+            if each.pm1:
                 each.pm1.begin()
-            if index in records or not search.stop_reason():
-                finished += 1
-                if search.journal.path and index not in records:
-                    pm1 = each.pm1 and each.pm1.record()
-                    fresh.append({"factors": each.state.factors.record(), "pm1": pm1})
-                    last = index
-            is_break = index + 1 in records or index + 1 == len(numbers) or search.stop_reason()
-            if fresh and (is_break or monotonic() - saved >= _SAVE_SECONDS):
-                span = range(last + 1 - len(fresh), last + 1)
-                position = {"first": span.start, "numbers": fresh}
-                search.journal.add_snapshot(_KEY, Snapshot(span, position, b""))
-                fresh, saved = [], monotonic()
-            rate = (index + 1) / max(monotonic() - begun, 1e-6)
-            share, left = (index + 1) / len(numbers), (len(numbers) - index - 1) / rate
+            finished += not search.stop_reason()
+            if monotonic() - saved_at >= _SAVE_SECONDS:
+                self._save(opened, range(saved, finished))
+                saved, saved_at = finished, monotonic()
+            rate = (len(opened) - restored) / max(monotonic() - begun, 1e-6)
+            share, left = len(opened) / len(numbers), (len(numbers) - len(opened)) / rate
             search.emit(Progress("small factors", share, rate, "numbers", left))
+        self._save(opened, range(saved, finished))
         return opened, finished == len(numbers)
+
+    def _save(self, opened: list[Opened], span: range) -> None:
+        if span and self._search.journal.path:
+            records = [
+                {"factors": state.factors.record(), "pm1": pm1 and pm1.record()}
+                for state, pm1, _ in opened[span.start : span.stop]
+            ]
+            self._search.journal.add_snapshot(_KEY, Snapshot(span, {"numbers": records}, b""))

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import gmpy2
+from gmpy2 import mpz
+
 from warpmath.arith.expression import Evaluated, Integer, evaluated, integer
 from warpmath.ecm.curves import Sigma
 from warpmath.errors import InputError, excerpt
@@ -16,6 +19,7 @@ MAX_DIGITS = 100
 LEAST_SWEPT = 8  # From so many composites on, `factor` has them share launches.
 RANDOM_SIGMAS = range(6, 3 << 30)  # Valid for every param, with room for a billion curves.
 
+_B1_AT_20_DIGITS, _B1_GROWTH = 11_000, 1.36  # In the classic tables, for each digit more.
 _WORD_SIGMAS_END = 1 << 32
 _MOST_SIGMA = 1 << 256
 _SINGULAR_SUYAMA = (0, 1, 3, 5)
@@ -28,6 +32,15 @@ class Work:
     b1: int
     b2: int
     curves: int
+
+
+def classic_b1(digits: int) -> int:
+    return int(_B1_AT_20_DIGITS * _B1_GROWTH ** (digits - 20))
+
+
+def most_digits(n: mpz, limit: int | None) -> int:
+    """The longest factor of n that is worth seeking."""
+    return int(min(limit or MAX_DIGITS, (gmpy2.num_digits(n) + 1) // 2))
 
 
 def read_numbers(inputs: Iterable[Integer]) -> list[Evaluated]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from warpmath.arith.small_factors import TRIAL_DIGITS
 from warpmath.ecm import costs, probability
-from warpmath.ecm.parameters import DEFAULT_PARAM, MAX_B1, MAX_DIGITS, Work
+from warpmath.ecm.parameters import DEFAULT_PARAM, MAX_B1, MAX_DIGITS, Work, classic_b1
 from warpmath.ecm.probability import Floats
 from warpmath.ecm.rates import LEAST_BATCH_SECONDS, Rates
 
@@ -26,9 +26,7 @@ _B1_GRID = [
 _B2_RATIOS = (25, 50, 100, 200)
 _POLYNOMIAL_B2_RATIOS, _LEAST_POLYNOMIAL_B1 = (100, 200, 500, 1000, 2000, 5000), 100_000
 _LEVEL_STEP = 5
-# The classic effort for a factor of 20 digits, and how it grows with each digit more.
-_CURVES_AT_20_DIGITS, _B1_AT_20_DIGITS = 100, 11_000
-_CURVES_GROWTH, _B1_GROWTH = 1.25, 1.36
+_CURVES_AT_20_DIGITS, _CURVES_GROWTH = 100, 1.25  # In the classic tables, for each digit more.
 _PAST_THE_BEST = 0.25  # The search up the grid of B1 ends when the score falls to this share.
 
 
@@ -127,9 +125,8 @@ class Effort:
 
 def classic_effort(digits: int) -> tuple[float, float]:
     """A level's curves and the products of each, for judging what is worth setting up."""
-    b1 = int(_B1_AT_20_DIGITS * _B1_GROWTH ** (digits - 20))
     curves = _CURVES_AT_20_DIGITS * _CURVES_GROWTH ** (digits - 20)
-    return curves, costs.stage1_products(b1, DEFAULT_PARAM)
+    return curves, costs.stage1_products(classic_b1(digits), DEFAULT_PARAM)
 
 
 def default_b2(b1: int, param: int) -> int:

@@ -15,6 +15,7 @@ from gmpy2 import mpz
 
 from warpmath.ecm import pm1
 from warpmath.ecm.factors import Bounds, Factors
+from warpmath.ecm.parameters import classic_b1
 from warpmath.errors import InputError
 from warpmath.jobs import runner
 from warpmath.jobs.events import Progress
@@ -29,7 +30,7 @@ _GROWTH = 3
 _ROUNDS_IN_STAGE1S = 3.5  # All rounds up to some B1 take as long as this many stage 1s to it.
 _MOST_SHARE = 0.065  # Of ECM's time, just after a round. By the next it is a third: 4% on average.
 # Whoever runs ECM to a level is taken to have run P-1 at ten times that level's classic B1.
-_DONE_B1_AT_20_DIGITS, _DONE_B1_GROWTH = 110_000, 1.36
+_DONE_B1_RATIO = 10
 _SILENT_SECONDS = 1.0  # A shorter round reports no progress.
 _SPAN = range(1)
 
@@ -56,9 +57,7 @@ class Rounds:
     ) -> None:
         """With `first_b1` 0, only later rounds run."""
         self._n, self._factors, self._first_b1, self._search = n, factors, first_b1, search
-        self._done_b1 = done_digits and _DONE_B1_AT_20_DIGITS * _DONE_B1_GROWTH ** (
-            done_digits - 20
-        )
+        self._done_b1 = done_digits and _DONE_B1_RATIO * classic_b1(done_digits)
         self._key = {"method": "P-1", "n": str(n)}
         self._states: dict[mpz, _State] = {}
         self._finds: list[_Find] = []

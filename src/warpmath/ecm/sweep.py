@@ -8,7 +8,6 @@ ends at the limit, or when one number alone would keep the devices busy.
 from collections.abc import Sequence
 from functools import partial
 
-import gmpy2
 import numpy as np
 from gmpy2 import mpz
 from numpy.typing import NDArray
@@ -20,7 +19,14 @@ from warpmath.ecm.curves import Sigma
 from warpmath.ecm.factors import Swept
 from warpmath.ecm.job import CurveJob
 from warpmath.ecm.lineup import Grid, Roster
-from warpmath.ecm.parameters import DEFAULT_PARAM, LEAST_SWEPT, MAX_DIGITS, RANDOM_SIGMAS, Work
+from warpmath.ecm.parameters import (
+    DEFAULT_PARAM,
+    LEAST_SWEPT,
+    MAX_DIGITS,
+    RANDOM_SIGMAS,
+    Work,
+    most_digits,
+)
 from warpmath.ecm.planner import Effort
 from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import Rates
@@ -102,12 +108,12 @@ class _Class:
             return None
         effort = self._typical_effort(active)
         largest = max(self._numbers[i] for i in active)
-        most_digits = min(self._limit or MAX_DIGITS, (gmpy2.num_digits(largest) + 1) // 2)
+        digits = most_digits(largest, self._limit)
         rates = [
             Rates.of(Kernels(device, shapes.usual(device.isa, self._first)))
             for device in self._choose_devices()
         ]
-        plan = effort.plan_shared(most_digits, rates, len(active), row // _GROWTH)
+        plan = effort.plan_shared(digits, rates, len(active), row // _GROWTH)
         b1, b2, rows = plan.b1, plan.b2, plan.curves
         products = rates[0].products(b1, b2, DEFAULT_PARAM)
         fills = rows >= sum(device.wave_curves for device in rates)
@@ -117,7 +123,7 @@ class _Class:
 
     def _choose_devices(self) -> list[Device]:
         if not self._devices:
-            digits = min(self._limit or MAX_DIGITS, (gmpy2.num_digits(max(self._numbers)) + 1) // 2)
+            digits = most_digits(max(self._numbers), self._limit)
             curves, products = planner.classic_effort(digits)
             curves *= len(self._numbers)
             self._devices = placement.devices_for(

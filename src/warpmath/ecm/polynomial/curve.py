@@ -18,6 +18,7 @@ import numpy as np
 from gmpy2 import mpz
 from numpy.typing import NDArray
 
+from warpmath.arith.small_factors import without
 from warpmath.ecm.curves import Curve
 from warpmath.ecm.polynomial import host
 from warpmath.ecm.polynomial.program import Constant, Program, Report
@@ -59,7 +60,7 @@ class CurveRun:
         self._record(self._product(denominators))
         if self.rest == 1 < before:  # Zeroed memory looks the same, and leaves nothing to check.
             again = host.denominators(self._curve, self._x, walk, baby_terms)
-            if _coprime_part(before, again) > 1:
+            if without(before, again) > 1:
                 raise CheckError("in stage 2, a walk's points are zero")
         self._require("a walk left its path", *self._report(Report.DRIFT))
         self._check_inversion()
@@ -113,7 +114,7 @@ class CurveRun:
     def _record(self, value: mpz) -> None:
         common = gmpy2.gcd(value, self.rest)
         self.found *= common
-        self.rest = _coprime_part(self.rest, common)
+        self.rest = without(self.rest, common)
 
     def _report(self, which: Report) -> list[mpz]:
         program = self._program
@@ -128,9 +129,3 @@ class CurveRun:
     def _require(self, failure: str, *zeros: mpz) -> None:
         if any(value % self.rest for value in zeros):
             raise CheckError(f"in stage 2, {failure}")
-
-
-def _coprime_part(n: mpz, other: mpz) -> mpz:
-    while (other := gmpy2.gcd(n, other)) > 1:
-        n //= other
-    return n
