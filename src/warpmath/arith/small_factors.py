@@ -1,6 +1,7 @@
 """Factors that the host finds at once, with no kernel to compile."""
 
 import math
+from collections.abc import Iterable
 from functools import cache
 from itertools import compress
 
@@ -98,8 +99,14 @@ def without(n: mpz, divisor: mpz) -> mpz:
 
 def coprime_parts(n: mpz, divisor: mpz) -> dict[mpz, int]:
     """n as a product of powers of pairwise coprime numbers, split as far as `divisor` allows."""
+    parts = coprime_base([divisor, gmpy2.remove(n, divisor)[0]])
+    return {part: int(gmpy2.remove(n, part)[1]) for part in parts}
+
+
+def coprime_base(values: Iterable[mpz]) -> list[mpz]:
+    """Pairwise coprime numbers, such that each value is a product of their powers."""
     parts: list[mpz] = []
-    waiting = [divisor, gmpy2.remove(n, divisor)[0]]
+    waiting = [*values]
     while waiting:
         value = waiting.pop()
         other = next((part for part in parts if gmpy2.gcd(part, value) > 1), None)
@@ -109,4 +116,4 @@ def coprime_parts(n: mpz, divisor: mpz) -> dict[mpz, int]:
             waiting += [common, gmpy2.remove(other, common)[0], gmpy2.remove(value, common)[0]]
         elif value > 1:
             parts.append(value)
-    return {part: int(gmpy2.remove(n, part)[1]) for part in parts}
+    return parts

@@ -1,8 +1,6 @@
 """The `warpmath` program: choose the command, and turn errors into messages and statuses."""
 
 import argparse
-import gc
-import logging
 import os
 import re
 import sys
@@ -10,14 +8,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import warpmath
-from warpmath.cli import devices, ecm, factor
-from warpmath.cli.messages import say
+from warpmath.cli import devices, ecm, factor, process
+from warpmath.cli.messages import notices, say
 from warpmath.errors import InputError, WarpmathError
 
 _COMMANDS = (factor, ecm, devices)
 _NEGATIVE = re.compile(r"-+(?:[0-9(]|phi\()", re.IGNORECASE)
-# A list makes millions of objects and no cycles. By default Python would scan them over and over.
-_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,13 +21,8 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(f"warpmath: {record.getMessage()}")
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    process.collect_seldom()
     parser = _Parser(prog="warpmath", description="Heavy mathematics on the GPU or the CPU.")
     parser.add_argument("--version", action="version", version=f"warpmath {warpmath.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -49,11 +40,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # With a space in front, argparse takes -2^5 for a value and not for an unknown option.
     words = sys.argv[1:] if arguments is None else arguments
     words = [f" {word}" if _NEGATIVE.match(word) else word for word in words]
-    notices, log = _Notices(), logging.getLogger("warpmath")
-    log.addHandler(notices)
     try:
         parsed = parser.parse_args(words)
-        status: int = parsed.run(parsed)
+        with notices("warpmath"):
+            status: int = parsed.run(parsed)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -64,5 +54,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (WarpmathError, OSError, MemoryError) as error:
         say(f"warpmath: {str(error) or 'out of memory'}")
         return 2 if isinstance(error, InputError) else 1
-    finally:
-        log.removeHandler(notices)

@@ -1,5 +1,6 @@
 """Standard error. A search goes on, and prints its result, even if nobody is listening there."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -18,3 +19,19 @@ def say(text: str) -> None:
     if sys.stderr:
         with optional():
             print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def notices(program: str) -> Iterator[None]:
+    """Say what the library logs."""
+
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(f"{program}: {record.getMessage()}")
+
+    handler, log = Notices(), logging.getLogger("warpmath")
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

@@ -58,16 +58,16 @@ def threads(arguments: argparse.Namespace) -> int | None:
 
 
 def _listed(path: str) -> list[str]:
-    from warpmath import textfile
     from warpmath.arith.expression import evaluated
+    from warpmath.textfile import TextFile
 
-    file = textfile.read(path)
     expressions: list[str] = []
-    for line, text in file.lines:
-        try:
-            expressions.append(evaluated(text, "the number", 1))
-        except InputError as error:
-            raise file.error(line, error) from None
+    with TextFile(path) as file:
+        for line in file:
+            try:
+                expressions.append(evaluated(line.text, "the number", 1))
+            except InputError as error:
+                raise file.error(line.number, error) from None
     if not expressions:
         raise InputError(f"{file.name} holds no number")
     return expressions

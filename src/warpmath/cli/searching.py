@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
-import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from warpmath.cli import messages, options
+from warpmath.cli import messages, options, process
 
 if TYPE_CHECKING:
     from warpmath.jobs.events import Event
@@ -36,7 +35,7 @@ def run(
     from warpmath.cli.progress import Display
 
     started, cancel, results = time.monotonic(), threading.Event(), []
-    with _catching_signals(cancel) as caught, closing(Display()) as display:
+    with process.catching_signals(cancel) as caught, closing(Display()) as display:
 
         def on_event(event: Event) -> None:
             sys.stdout.flush()  # Results come in bursts, and are flushed when work goes on.
@@ -89,21 +88,3 @@ def decimal(value: int) -> str:
         from gmpy2 import mpz
 
         return str(mpz(value))
-
-
-@contextmanager
-def _catching_signals(cancel: threading.Event) -> Iterator[list[int]]:
-    """The first signal stops the search cleanly. A second one ends the process at once."""
-    caught: list[int] = []
-
-    def handle(number: int, frame: object) -> None:
-        caught.append(number)
-        cancel.set()
-        signal.signal(number, signal.SIG_DFL)
-
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

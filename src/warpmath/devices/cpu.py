@@ -44,7 +44,10 @@ def model_name() -> str:
 class CpuDevice:
     label = "cpu"
 
-    def __init__(self, threads: int | None = None, isa: str | None = None) -> None:
+    def __init__(
+        self, threads: int | None = None, isa: str | None = None, memory_bytes: int | None = None
+    ) -> None:
+        self._memory_bytes = memory_bytes or _MEMORY_BYTES
         self.compiler = cxx.find()
         self.isa = isa or os.environ.get("WARPMATH_ISA") or self.compiler.isas[0]
         if self.isa not in self.compiler.isas:
@@ -57,7 +60,7 @@ class CpuDevice:
         self._libraries: dict[str, ctypes.CDLL] = {}
 
     def memory_bytes(self) -> int:
-        return _MEMORY_BYTES
+        return self._memory_bytes
 
     def allocate(self, size_bytes: int) -> Buffer:
         return _HostBuffer(size_bytes)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from warpmath.arith.layout import MODULUS_SLOTS, Records, Words, records
 from warpmath.devices.base import Argument, Buffer
+from warpmath.ecm.curves import BY_A
 from warpmath.ecm.lineup import Lineup
 from warpmath.ecm.programs import LOOPS, Kernels, Slot
 
@@ -146,10 +147,18 @@ class Batch:
         lineup = self.lineup
         if lineup.starts is not None:
             self.write_integers(Slot.START_X, lineup.starts.tolist())
-        sigmas = lineup.sigmas[self._padded].repeat(self.layout.team)
+        if lineup.param != BY_A:
+            self._build_from(lineup.param, lineup.sigmas[self._padded])
+            return
+        self._build_from(3, np.ones(len(self._padded), np.int64))  # It inverts nothing.
+        curves = map(lineup.curve, self._padded.tolist())
+        self.write_integers(Slot.A24, [each.a24 * self.layout.radix % each.n for each in curves])
+
+    def _build_from(self, param: int, sigmas: NDArray[Any]) -> None:
+        sigmas = sigmas.repeat(self.layout.team)
         bits, mask = int(sigmas.max()).bit_length(), (1 << _DIGIT_BITS) - 1
         places = range(0, bits, _DIGIT_BITS)
         digits = np.array([sigmas >> place & mask for place in places], self.layout.word)
         with self.shared(digits) as buffer:
-            resumed = lineup.starts is not None
-            self.launch("build_curves", lineup.param, resumed, buffer, self._items, bits)
+            resumed = self.lineup.starts is not None
+            self.launch("build_curves", param, resumed, buffer, self._items, bits)

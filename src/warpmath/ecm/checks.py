@@ -14,7 +14,6 @@ from functools import cache, partial
 
 import gmpy2
 import numpy as np
-from gmpy2 import mpz
 from numpy.typing import NDArray
 
 from warpmath.ecm.batch import STATE, Batch
@@ -97,11 +96,7 @@ class Checks:
                     raise self._failure(lane, "differs from the host's in stage 2")
 
     def residues(self, doubled: bool) -> None:
-        """Test stage 1's results, from a random curve on, until all are done or time is up.
-
-        With f(x) = x^3 + A x^2 + x, a multiple of the starting point has f(x) f(x0) a square mod
-        N, and if it has been `doubled`, x f(x0) too. A random x passes one time in four.
-        """
+        """Test stage 1's results, from a random curve on, until all are done or time is up."""
         batch = self._batch
         samples = range(0, batch.count, self._sample)
         slots = (Slot.RESIDUE, Slot.LOW_X, Slot.LOW_Z, Slot.A24, Slot.START_X)
@@ -118,7 +113,7 @@ class Checks:
                     n = batch.lineup.n(lane)
                     curve = Curve(n, a24 * from_montgomery(n) % n, x0 * from_montgomery(n) % n)
                     if self._live[lane] and not (
-                        x < n and (x * big_z - big_x) % n == 0 and _on_curve(curve, x, doubled)
+                        x < n and (x * big_z - big_x) % n == 0 and curve.may_reach(x, doubled)
                     ):
                         raise self._failure(lane, "has a residue that is not on the curve")
 
@@ -148,9 +143,3 @@ class Checks:
         start = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - start
-
-
-def _on_curve(curve: Curve, x: mpz, doubled: bool) -> bool:
-    twist = curve.cubic(curve.x0)
-    squares = (curve.cubic(x), x) if doubled else (curve.cubic(x),)
-    return all(gmpy2.jacobi(value * twist % curve.n, curve.n) >= 0 for value in squares)

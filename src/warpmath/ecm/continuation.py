@@ -7,6 +7,7 @@ from functools import partial
 import gmpy2
 import numpy as np
 
+from warpmath.arith.layout import Layout
 from warpmath.devices.base import CUDA
 from warpmath.ecm import memory, polynomial
 from warpmath.ecm.curves import Curve
@@ -29,11 +30,16 @@ def choose(stages: Stages, batches: float) -> Callable[[Stages], Launches]:
         by_pairs *= Wheel.choose(b1, b2, slots).cost(b1, b2)
         if batches * by_pairs > _LEAST_GAIN_SECONDS:
             share = device.memory_bytes() // min(threads, batch.count)
-            each = polynomial.products(device.isa, batch.lineup.roster.bits, b1, b2, share)
-            each *= Shape(layout).product_seconds(1, 1)
+            each = polynomial_seconds(device.isa, batch.lineup.roster.bits, b1, b2, share)
             if batches * (by_pairs - each * batch.count / threads) > _LEAST_GAIN_SECONDS:
                 return by_polynomials
     return partial(Stages.stage2, slots=slots)
+
+
+def polynomial_seconds(isa: str, bits: int, b1: int, b2: int, memory_bytes: int) -> float:
+    """For one curve on one thread, on the scale of `Shape.product_seconds`."""
+    product = Shape(Layout.choose(isa, bits)).product_seconds(1, 1)
+    return polynomial.products(isa, bits, b1, b2, memory_bytes) * product
 
 
 def by_polynomials(stages: Stages) -> Launches:

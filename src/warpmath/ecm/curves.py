@@ -7,6 +7,8 @@ A curve is b y^2 = x^3 + A x^2 + x, with a24 = (A + 2) / 4. Division is mod N, a
     param 2   (X, Y) = s (-3, 3) on Y^2 = X^3 + 36,   t = (3X + Y + 6) / (2 (Y - 3))
                                        A = (1 - 6 t^2 - 3 t^4) / (4 t^3)          x0 = 2
     param 3                            a24 = s / 2^32                             x0 = 2
+
+BY_A is a fifth param, whose sigma is A itself. Its starting point has to be given.
 """
 
 from dataclasses import dataclass
@@ -19,6 +21,8 @@ Point = tuple[mpz, mpz]
 """(X : Z)"""
 _Seed = tuple[mpz, mpz, mpz]
 
+BY_A = 4  # Even, like the other params whose a24 is a full-size number (kernels/ladder.h).
+
 
 class Sigma(NamedTuple):
     """Names a curve."""
@@ -27,10 +31,14 @@ class Sigma(NamedTuple):
     value: int
 
     def __str__(self) -> str:
-        return f"{self.param}:{mpz(self.value)}"
+        return f"{'A' if self.param == BY_A else self.param}:{mpz(self.value)}"
 
     def plus(self, offset: int) -> "Sigma":
         return Sigma(self.param, self.value + offset)
+
+
+NODAL = Sigma(BY_A, -2)
+"""The singular curve on which P-1 and P+1 take their stage 2. See ecm/dropin/powers.py."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,8 @@ class Curve:
             x, y, z = _seed_multiple(sigma.value, n)
             t = (3 * x + y + 6 * z) * gmpy2.invert(2 * (y - 3 * z), n) % n
             a = (1 - 6 * t**2 - 3 * t**4) * gmpy2.invert(4 * t**3, n)
+        elif sigma.param == BY_A:
+            a = s
         else:
             d = s * gmpy2.invert(1 << 32, n)
             a = 4 * (d * d if sigma.param == 1 else d) - 2
@@ -59,6 +69,16 @@ class Curve:
     def cubic(self, x: mpz) -> mpz:
         """x^3 + A x^2 + x"""
         return x * ((x * (x + 4 * self.a24 - 2) + 1) % self.n) % self.n
+
+    def may_reach(self, x: mpz, doubled: bool) -> bool:
+        """True for every multiple of the starting point, and for one random x in four.
+
+        With f the cubic, a multiple has f(x) f(x0) a square mod N, and if it has been `doubled`,
+        x f(x0) too.
+        """
+        twist = self.cubic(self.x0)
+        squares = (self.cubic(x), x) if doubled else (self.cubic(x),)
+        return all(gmpy2.jacobi(value * twist % self.n, self.n) >= 0 for value in squares)
 
     def ladder(self, low: Point, high: Point, x: mpz, bits: str) -> tuple[Point, Point]:
         """From k P and (k + 1) P to the same for k with `bits` appended, where P has this x."""

@@ -29,6 +29,10 @@ class CurveJob:
     A size of 0 is left to the worker."""
     on_residues: Callable[[range, Stages], None] | None = None
     """Called with each batch when its stage 1 has passed its checks."""
+    on_end: Callable[[range, Stages], None] | None = None
+    """Called with each batch after stage 2. Curves that found all of N are then left at that."""
+    repeats: int = 1
+    """How many jobs like this one are expected, to share the time that compiling takes."""
 
     @cached_property
     def key(self) -> Record:
@@ -104,6 +108,9 @@ class CurveWorker:
         yield from stages.stage1()
         if self._job.on_residues:
             self._job.on_residues(span, stages)
-        stage2 = continuation.choose(stages, self._job.count / len(span))
+        stage2 = continuation.choose(stages, self._job.repeats * self._job.count / len(span))
         yield from stage2(stages)
-        yield from backup.back_up(stages, stage2)
+        if self._job.on_end:
+            self._job.on_end(span, stages)
+        else:
+            yield from backup.back_up(stages, stage2)

@@ -49,6 +49,8 @@ class Lineup:
     """For resumed curves, each one's residue."""
     done: int = 1
     """The B1 that those residues have had."""
+    preload: int = 1
+    """Stage 1 multiplies by this too."""
 
     def __len__(self) -> int:
         return len(self.members)
@@ -86,7 +88,8 @@ class Lineup:
         for values in (self.members.tolist(), self.sigmas.tolist(), starts):
             digest.update(" ".join(map(hex, values)).encode() + b"\n")
         curves = {"param": self.param, "curves": digest.hexdigest(), "done": self.done}
-        return self.roster.key | curves
+        preload = {"preload": hex(self.preload)} if self.preload > 1 else {}
+        return self.roster.key | curves | preload
 
 
 @dataclass(frozen=True)

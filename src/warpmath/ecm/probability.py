@@ -11,19 +11,27 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from warpmath.ecm.curves import BY_A
+
 Floats = NDArray[np.float64]
 
 # t, with the values that GMP-ECM uses. Params 0 and 2 force a factor of 12 on average.
 _SMOOTHNESS = {0: 3.134, 1: 3.134 + math.log(0.416), 2: 3.134, 3: 3.134 + math.log(0.330)}
+_SMOOTHNESS[BY_A] = _SMOOTHNESS[3]  # Neither has more torsion than any Montgomery curve.
+_NEIGHBOUR_SMOOTHNESS = 1.227  # Of p - 1 and p + 1.
 _EULER_GAMMA = 0.5772156649
 _TABLE_STEPS = 64  # For each unit of u.
 _TABLE_END = 40  # rho(40) is 1e-72.
 _NODES = 24  # For the integral over stage 2's prime.
 
 
-def success(digits: Floats, b1: int, b2: int, param: int) -> Floats:
-    """For a prime of each length in `digits`, taken to be 10^(digits - 1/2)."""
-    log_order = np.maximum((digits - 0.5) * math.log(10) - _SMOOTHNESS[param], 1.0)
+def success(digits: Floats, b1: int, b2: int, param: int | None) -> Floats:
+    """For a prime of each length in `digits`, taken to be 10^(digits - 1/2).
+
+    Without a param, it is the chance of P-1 or P+1.
+    """
+    smoothness = _NEIGHBOUR_SMOOTHNESS if param is None else _SMOOTHNESS[param]
+    log_order = np.maximum((digits - 0.5) * math.log(10) - smoothness, 1.0)
     log_b1 = math.log(max(b1, 2))
     chance = _smooth_density(log_order, log_b1)
     if b2 > b1:

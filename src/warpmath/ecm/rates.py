@@ -22,7 +22,7 @@ from warpmath.ecm.programs import Kernels, kernel_source
 
 BATCH_OVERHEAD_SECONDS = 0.01  # The host's part: allocation, copies, and the fixed checks.
 LEAST_BATCH_SECONDS = 0.3  # Keeps the fixed checks a small share.
-_MOST_CURVES = 1 << 17  # In one batch. More would gain nothing, and lengthen the host's turns.
+MOST_CURVES = 1 << 17  # In one batch. More would gain nothing, and lengthen the host's turns.
 _GPU_WAVES = (1, 2, 3, 4)  # More warps hide more latency, as long as the registers last.
 _GOOD_ENOUGH = 0.98  # Of the best rate: a larger batch must gain more than this leaves.
 _LEAST_POLYNOMIAL_B2 = 10**7  # Below this they gain too little to be worth asking about.
@@ -74,7 +74,7 @@ class Rates:
 
     def batch_sizes(self, products: float) -> list[int]:
         """The sizes worth considering, ascending."""
-        most = max(1, _MOST_CURVES // self.wave_curves)
+        most = max(1, MOST_CURVES // self.wave_curves)
         wave_seconds = products * self.product_seconds[-1] / len(self.product_seconds)
         least = min(most, math.ceil(LEAST_BATCH_SECONDS / wave_seconds))
         waves = range(least, min(most, max(least, len(self.product_seconds))) + 1)

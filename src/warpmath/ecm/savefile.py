@@ -1,4 +1,4 @@
-"""Write stage-1 residues as GMP-ECM's save lines."""
+"""The save file of `warpmath ecm`, which its journal can mend and continue."""
 
 import contextlib
 import os
@@ -9,17 +9,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
-import gmpy2
 import numpy as np
 from gmpy2 import mpz
 
-import warpmath
 from warpmath.arith import primality
+from warpmath.ecm import saveline
 from warpmath.ecm.curves import Sigma
-from warpmath.ecm.programs import Slot
-from warpmath.ecm.saved import CHECKSUM_MODULUS
 from warpmath.ecm.stages import Stages
-from warpmath.errors import CheckError, InputError, WarpmathError
+from warpmath.errors import InputError, WarpmathError
 from warpmath.jobs import spans
 from warpmath.jobs.journal import Journal
 
@@ -83,7 +80,7 @@ class SaveFile:
             with self._lock:
                 fresh = [item - span.start for gap in spans.gaps(span, written) for item in gap]
                 lines = {
-                    span[lane]: _line(spellings.get(n) or str(n), n, sigma, stages.b1, x)
+                    span[lane]: saveline.write(spellings.get(n) or str(n), n, sigma, stages.b1, x)
                     for lane, n, sigma, x in _residues(stages, fresh)
                 }
                 self._append([line for line in lines.values() if not self._is_known(line)])
@@ -130,14 +127,6 @@ class SaveFile:
         self._size, self._earlier = size, np.sort(np.array(marks, np.int64))
 
 
-def _line(n_text: str, n: mpz, sigma: Sigma, b1: int, x: mpz) -> str:
-    checksum = b1 * (sigma.param + 1) * sigma.value * n * x % CHECKSUM_MODULUS
-    return (
-        f"METHOD=ECM; PARAM={sigma.param}; SIGMA={sigma.value}; B1={b1}; N={n_text}; X={x:#x}; "
-        f"CHECKSUM={checksum}; PROGRAM=warpmath {warpmath.__version__};\n"
-    )
-
-
 def _mark(line: str) -> int:
     """A hash of the line, apart from how N is spelled and the version."""
     start, _, rest = line.partition("; N=")
@@ -146,19 +135,11 @@ def _mark(line: str) -> int:
 
 def _residues(stages: Stages, lanes: list[int]) -> Iterator[tuple[int, mpz, Sigma, mpz]]:
     """(lane, N, sigma, x). Like GMP-ECM, after a find it keeps a composite cofactor."""
-    batch = stages.batch
-    slots = (Slot.RESIDUE, Slot.LOW_X, Slot.LOW_Z)
-    rows = [*zip(*(batch.integers(slot, range(batch.count)) for slot in slots), strict=True)]
+    lineup, found, rows = stages.batch.lineup, stages.divisors.found, [*stages.residues()]
     for lane in lanes:
-        (x, big_x, big_z), n, sigma = rows[lane], batch.lineup.n(lane), batch.lineup.sigma(lane)
-        if lane in stages.divisors.found:
-            n //= stages.divisors.found[lane]
-            if lane not in stages.unbuilt and _is_composite(n) and gmpy2.gcd(big_z, n) == 1:
-                yield lane, n, sigma, big_x * gmpy2.invert(big_z, n) % n
-        elif x < n and (x * big_z - big_x) % n == 0:
-            yield lane, n, sigma, x
-        else:
-            raise CheckError(f"the residue for sigma {sigma} is not X / Z")
+        n, x = rows[lane]
+        if lane not in found or (n * found[lane] == lineup.n(lane) and _is_composite(n)):
+            yield lane, n, lineup.sigma(lane), x
 
 
 @lru_cache(maxsize=256)

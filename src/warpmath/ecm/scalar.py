@@ -1,7 +1,7 @@
 """Stage 1's multiplier, lcm(1, ..., B1), or what a resumed curve still lacks of it."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 import gmpy2
 import numpy as np
@@ -13,7 +13,7 @@ from warpmath.arith import sieve
 _SEGMENT = 1 << 22  # Numbers whose primes are multiplied between two chances to stop.
 _LEAF_PRIMES = 32
 
-_latest: dict[tuple[int, int], "Scalar"] = {}
+_latest: dict[tuple[int, int, int], "Scalar"] = {}
 
 
 class Scalar:
@@ -28,23 +28,34 @@ class Scalar:
         return "".join(str(int(self.words[i // 32]) >> i % 32 & 1) for i in positions)
 
 
-def build(b1: int, done: int = 1) -> Generator[None, None, Scalar]:
-    """lcm(1..b1) / lcm(1..done). A large B1 takes many seconds, so this yields now and then."""
-    if scalar := _latest.get((b1, done)):
+def build(b1: int, done: int = 1, preload: int = 1) -> Generator[None, None, Scalar]:
+    """preload lcm(1..b1) / lcm(1..done). A large B1 takes seconds, so this yields now and then."""
+    if b1 == done:  # It comes between two batches of the same stage 1, and must not evict theirs.
+        return Scalar(mpz(preload))
+    if scalar := _latest.get((b1, done, preload)):
         return scalar
-    stack = [_higher_powers(b1) // _higher_powers(done)]
-    for start in range(done + 1, b1 + 1, _SEGMENT):
-        stack.append(_product(sieve.primes(start, min(start + _SEGMENT, b1 + 1)).tolist()))
-        last = start + _SEGMENT > b1
+    stack = [mpz(preload)]
+    for piece in pieces(b1, done, _SEGMENT):
+        stack.append(piece)
         # Multiply numbers of like size, where GMP's fast methods pay.
-        while len(stack) > 1 and (last or 3 * stack[-1].bit_length() > 2 * stack[-2].bit_length()):
+        while len(stack) > 1 and 3 * stack[-1].bit_length() > 2 * stack[-2].bit_length():
             stack.append(stack.pop() * stack.pop())
             yield
         yield
+    while len(stack) > 1:
+        stack.append(stack.pop() * stack.pop())
+        yield
     scalar = Scalar(stack.pop())
     _latest.clear()
-    _latest[b1, done] = scalar
+    _latest[b1, done, preload] = scalar
     return scalar
+
+
+def pieces(b1: int, done: int, length: int) -> Iterator[mpz]:
+    """Factors of lcm(1..b1) / lcm(1..done), each from the primes among `length` numbers."""
+    yield _higher_powers(b1) // _higher_powers(done)
+    for start in range(done + 1, b1 + 1, length):
+        yield _product(sieve.primes(start, min(start + length, b1 + 1)).tolist())
 
 
 def _higher_powers(bound: int) -> mpz:

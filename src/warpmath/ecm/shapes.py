@@ -1,4 +1,4 @@
-"""Choose the arithmetic for some curves: how many threads share one, and which reduction.
+"""Choose the arithmetic for some curves: threads or lanes for each, and which reduction.
 
 The times here come from a rough model, since the choice has to be made before anything is compiled.
 """
@@ -20,6 +20,7 @@ _LONE_WARP_SLOWDOWN = 1.35
 _ROW_CYCLES, _ROW_LATENCY_CYCLES = 14, 40  # What a team's shuffles and carries add to a row.
 _LEAST_FORM_GAIN_SECONDS = 1.0  # Its two kernels are compiled beside the others.
 _LEAST_TEAM_GAIN_SECONDS = 0.3  # A short batch needs no other kernels, so a team's cost nothing.
+_LEAST_SCALAR_GAIN_SECONDS = 0.02  # Below this, the vector kernels are likelier to be cached.
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,16 @@ def choose(isa: str, wave_items: int, roster: Roster, curves: float, products: f
     """For `curves` curves of `products` products each, however few."""
     options = _reductions(isa, roster)
     for shape, cost in list(options.items()):
-        if isa == CUDA and curves < shape.wave_curves(wave_items):
-            bits = shape.form.value.bit_length() if shape.form else roster.bits
+        if curves >= shape.wave_curves(wave_items):
+            continue
+        bits = shape.form.value.bit_length() if shape.form else roster.bits
+        if isa == CUDA:
             for team in TEAMS[TEAMS.index(shape.layout.team) + 1 :]:
                 spread = Shape(Layout.choose(isa, bits, team=team), shape.form)
                 options[spread] = cost + _LEAST_TEAM_GAIN_SECONDS
+        else:  # A vector with most of its lanes idle is slower than plain words.
+            scalar = Shape(Layout.choose("portable", bits, roster.is_list), shape.form)
+            options.setdefault(scalar, cost + _LEAST_SCALAR_GAIN_SECONDS)
     return _quickest(options, curves, products, wave_items)
 
 

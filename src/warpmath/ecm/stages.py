@@ -5,14 +5,19 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 
+import gmpy2
 import numpy as np
+from gmpy2 import mpz
 
+from warpmath.arith.small_factors import without
 from warpmath.devices.base import CUDA, Buffer
 from warpmath.ecm import costs, pairing, scalar
 from warpmath.ecm.batch import Batch, Table
 from warpmath.ecm.checks import Checks
 from warpmath.ecm.divisors import Divisors, Hit
+from warpmath.ecm.programs import Slot
 from warpmath.ecm.wheel import Wheel
+from warpmath.errors import CheckError
 from warpmath.jobs.pacing import Pacer
 from warpmath.jobs.units import Record, Snapshot
 
@@ -76,7 +81,7 @@ class Stages:
         hits = self.divisors.harvest(stage=1)
         self.unbuilt = set(self.divisors.found)
         yield hits
-        building = scalar.build(self.b1, batch.lineup.done)
+        building = scalar.build(self.b1, batch.lineup.done, batch.lineup.preload)
         try:
             while True:
                 next(building)
@@ -107,6 +112,20 @@ class Stages:
         hits = self.conclude(stage=1)
         self.checks.residues(doubled=multiplier.words[0] % 2 == 0)
         yield hits
+
+    def residues(self) -> Iterator[tuple[mpz, mpz]]:
+        """Just after stage 1, for each lane: the part of N where it has a point, and that x."""
+        batch, found = self.batch, self.divisors.found
+        slots = (Slot.RESIDUE, Slot.LOW_X, Slot.LOW_Z)
+        columns = [batch.integers(slot, range(batch.count)) for slot in slots]
+        for lane, (x, big_x, big_z) in enumerate(zip(*columns, strict=True)):
+            n = batch.lineup.n(lane)
+            if lane in found:
+                n = mpz(1) if lane in self.unbuilt else without(n, found[lane])
+                x = big_x * gmpy2.invert(big_z, n) % n if n > 1 else mpz(0)
+            elif x >= n or (x * big_z - big_x) % n:
+                raise CheckError(f"the residue for sigma {batch.lineup.sigma(lane)} is not X / Z")
+            yield n, x
 
     def stage2(self, slots: int) -> Launches:
         """By pairs of primes, with tables of `slots` residues a curve."""

@@ -7,7 +7,7 @@ import gmpy2
 from gmpy2 import mpz
 
 from warpmath.ecm.curves import Sigma
-from warpmath.ecm.saved import SavedCurve
+from warpmath.ecm.saveline import SavedCurve
 from warpmath.jobs import spans
 from warpmath.jobs.search import SearchResult, Stopped
 from warpmath.printable import Printable

@@ -1,0 +1,5 @@
+import sys
+
+from warpmath.cli.dropin.main import program
+
+sys.exit(program())

@@ -1,0 +1,187 @@
+"""Take runs through a stage, together with as many later runs as fill the device."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpz
+
+from warpmath.arith import primality
+from warpmath.arith.small_factors import without
+from warpmath.devices.base import Device
+from warpmath.ecm.dropin import powers
+from warpmath.ecm.dropin.hardware import Hardware
+from warpmath.ecm.dropin.request import Request
+from warpmath.ecm.dropin.runs import Outcome, Queue, Run
+from warpmath.ecm.job import CurveJob
+from warpmath.ecm.lineup import Lineup, Roster
+from warpmath.ecm.programs import Kernels
+from warpmath.ecm.rates import MOST_CURVES
+from warpmath.ecm.stages import Stages
+from warpmath.jobs import runner
+from warpmath.jobs.events import Progress
+from warpmath.jobs.search import Search
+from warpmath.jobs.units import Record
+
+_WINDOW_BATCHES = 8  # How far to look for runs that can share a batch, among those that cannot.
+_MOST_WINDOW = 1 << 17
+_REPEATS = 50  # Wrappers start the program again and again, so a size's kernels are worth having.
+_LONG_SECONDS = 10.0  # A card's stage 2 that is longer ends at a find, if the number is then over.
+
+
+class Engine:
+    def __init__(
+        self,
+        request: Request,
+        hardware: Hardware,
+        queue: Queue,
+        stop: threading.Event,
+        on_progress: Callable[[Progress], None],
+    ) -> None:
+        self._request, self._hardware, self._queue = request, hardware, queue
+        self._stop, self._on_progress = stop, on_progress
+
+    def stage1(self, runs: Sequence[Run]) -> None:
+        """Sets `first` for these runs, which are of one kind and on one number."""
+        runs = [run for run in runs if run.needs_stage1]
+        if not runs or self._stop.is_set():
+            return
+        first, bounds = runs[0], runs[0].bounds
+        if first.method != "ECM":
+            first.first = powers.stage1(first, self._stop.is_set)
+        elif first.start is not None and bounds.done >= bounds.b1 and first.preload == 1:
+            for run in self._filled(runs, lambda run: run.needs_stage1):
+                run.first = _as_it_stands(run)
+        else:
+            self._climb(self._filled(runs, lambda run: run.needs_stage1))
+
+    def stage2(self, runs: Sequence[Run], on_find: Callable[[Run], None]) -> Device | None:
+        """Sets `second` for them, and says where it ran. `on_find` hears of each find at once."""
+        runs = [run for run in runs if run.needs_stage2]
+        if not runs or self._stop.is_set():
+            return None
+        starts = {}
+        for run in self._filled(runs, lambda run: run.needs_stage2, reads_on=False):
+            x = run.residue or mpz(0)
+            try:
+                starts[run] = x if run.method == "ECM" else powers.on_curve(run, x)
+            except ZeroDivisionError:
+                run.second = Outcome(gmpy2.gcd(x, run.number.n), 0.0)
+        if starts and runs[0].bounds.b2 > runs[0].bounds.start:
+            return self._cover([*starts], [*starts.values()], on_find)
+        for run in starts:
+            run.second = Outcome(mpz(1), 0.0)
+        return None
+
+    def _filled(
+        self, runs: list[Run], is_due: Callable[[Run], bool], reads_on: bool = True
+    ) -> list[Run]:
+        """With later runs on the same number; and if lanes are still idle, on others too."""
+        request, hardware, first = self._request, self._hardware, runs[0]
+        on_card = hardware.takes_card(first)
+        if on_card and not first.saved and request.count > (request.gpu_curves or 0):
+            return runs  # The size of the batch was chosen for this number alone.
+        if request.increment or first.method != "ECM":
+            return runs
+        wave, most = hardware.filling(first)
+        kind, size_class, runs = first.kind, hardware.size_class(first), [*runs]
+        window, is_mixed = min(_WINDOW_BATCHES * most, _MOST_WINDOW) * reads_on, False
+        for run in self._queue.ahead(window):
+            is_other = run.number is not first.number
+            if len(runs) >= most or (is_other and not is_mixed and len(runs) >= wave):
+                break
+            is_alike = run.kind == kind and (not is_other or hardware.size_class(run) == size_class)
+            if is_alike and is_due(run):
+                runs.append(run)
+                is_mixed |= is_other
+        return runs[: len(runs) // wave * wave] if len(runs) > wave and not on_card else runs
+
+    def _climb(self, runs: list[Run]) -> None:
+        first, outcomes = runs[0], dict[Run, Outcome]()
+        starts = None if first.start is None else [run.start for run in runs]
+        lineup = _lineup(runs, starts, first.bounds.done, first.preload)
+
+        def keep(span: range, stages: Stages) -> None:
+            for lane, residue in enumerate(stages.residues()):
+                divisor = stages.divisors.found.get(lane, mpz(1))
+                outcomes[runs[span[lane]]] = Outcome(divisor, None, *residue)
+
+        job = CurveJob(lineup, first.bounds.reached, 0, len(runs), on_end=keep)
+        seconds = self._run(job, runs, self._hardware.device(first), lambda record: False)
+        for run, outcome in outcomes.items():
+            run.first = outcome._replace(seconds=seconds / len(outcomes))
+
+    def _cover(self, runs: list[Run], starts: list[mpz], on_find: Callable[[Run], None]) -> Device:
+        bounds, ended = runs[0].bounds, dict[Run, mpz]()
+        lineup = _lineup(runs, starts, bounds.start, 1)
+        device, expected_seconds = self._hardware.stage2_device(runs, lineup.roster)
+        may_end_early = expected_seconds > _LONG_SECONDS and not lineup.roster.is_list
+
+        def keep(span: range, stages: Stages) -> None:
+            for lane, item in enumerate(span):
+                ended[runs[item]] = stages.divisors.found.get(lane, mpz(1))
+
+        def accept(record: Record) -> bool:
+            factor = mpz(record["factor"])
+            for run in (runs[item] for item in record["curves"]):
+                run.second = Outcome(gmpy2.lcm(factor, run.factor(run.second)), None)
+                on_find(run)
+            return may_end_early and (
+                self._request.one or primality.classify(lineup.n(0) // factor) != "composite"
+            )
+
+        job = CurveJob(lineup, bounds.start, bounds.b2, len(runs), on_end=keep, repeats=_REPEATS)
+        seconds = self._run(job, runs, device, accept)
+        for run, divisor in ended.items():
+            run.second = Outcome(divisor, seconds / len(ended))
+        return device
+
+    def _run(
+        self, job: CurveJob, runs: list[Run], device: Device, is_enough: Callable[[Record], bool]
+    ) -> float:
+        """The seconds that it took, without compiling its ladder."""
+        shape = self._hardware.shape(device, runs, job.curves.roster)
+        job = replace(job, planned={device.label: (shape, min(job.count, MOST_CURVES))})
+        task = f"Step {2 if job.b2 else 1} of {job.count:,} curves"
+
+        def accept(records: Sequence[Record]) -> runner.Verdict:
+            return (
+                runner.Verdict.STOP if any([*map(is_enough, records)]) else runner.Verdict.CONTINUE
+            )
+
+        def report(done: float, rate: float) -> None:
+            left = (job.count - done) / rate if rate else None
+            self._on_progress(Progress(task, done / job.count, rate, "curves", left))
+
+        Kernels(device, shape)
+        started = time.perf_counter()
+        with Search({}, cancel=self._stop) as search:
+            runner.run(job, range(job.count), [device], search, accept, report)
+        return time.perf_counter() - started
+
+
+def _as_it_stands(run: Run) -> Outcome:
+    """For a residue that has had its stage 1."""
+    assert run.start is not None
+    divisor = gmpy2.gcd(run.start, run.number.n)
+    return Outcome(divisor, 0.0, without(run.number.n, divisor), run.start)
+
+
+def _lineup(
+    runs: list[Run], starts: Sequence[mpz | None] | None, done: int, preload: int
+) -> Lineup:
+    members = {n: member for member, n in enumerate(dict.fromkeys(run.number.n for run in runs))}
+    bits = max(n.bit_length() for n in members) if len(members) > 1 else None
+    reduced = starts and [x % run.number.n for x, run in zip(starts, runs, strict=True)]
+    return Lineup(
+        Roster([*members], bits),
+        runs[0].sigma.param,
+        np.array([members[run.number.n] for run in runs], np.intp),
+        np.array([run.sigma.value for run in runs], object),
+        None if reduced is None else np.array(reduced, object),
+        done,
+        preload,
+    )

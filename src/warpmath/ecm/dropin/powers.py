@@ -1,0 +1,52 @@
+"""Pollard's P-1 and Williams's P+1, with GMP-ECM's residues.
+
+P-1 holds x = a^k. P+1 holds the Lucas value V = t^k + t^-k, where t + 1/t is its seed. So P-1 has
+such a value too, V = x + 1/x, and V = 2 (mod p) marks a find in either.
+
+The smooth points of the singular curve y^2 = u (u - 1)^2 form that very group, by
+u = (V + 2) / (V - 2). It is the Montgomery curve with A = -2. Stage 2 is therefore ECM's own, with
+its kernels and its checks.
+"""
+
+import time
+from collections.abc import Callable
+
+import gmpy2
+from gmpy2 import mpz
+
+from warpmath.arith.small_factors import without
+from warpmath.ecm import pm1, scalar
+from warpmath.ecm.dropin.runs import Outcome, Run
+
+_PIECE_SECONDS = 0.05  # Between two looks for a signal.
+
+
+def stage1(run: Run, should_stop: Callable[[], bool]) -> Outcome | None:
+    assert run.start is not None
+    n, bounds, started = run.number.n, run.bounds, time.perf_counter()
+    power, identity = (gmpy2.powmod, 1) if run.method == "P-1" else (_lucas, 2)
+    x, length = power(run.start % n, run.preload, n), _PIECE_SECONDS / pm1.stage1_seconds(1, n)
+    for piece in scalar.pieces(bounds.reached, bounds.done, max(64, int(length))):
+        if should_stop():
+            return None
+        x = power(x, piece, n)
+    divisor = gmpy2.gcd(x - identity, n)
+    return Outcome(divisor, time.perf_counter() - started, without(n, divisor), x)
+
+
+def on_curve(run: Run, x: mpz) -> mpz:
+    """The u of a residue. Raises ZeroDivisionError if P-1's seed shares a factor with n."""
+    n = run.number.n
+    v = x + gmpy2.invert(x, n) if run.method == "P-1" else x
+    return (v + 2) * gmpy2.invert(v - 2, n) % n
+
+
+def acted_as_pm1(run: Run, prime: mpz) -> bool:
+    """Whether the seed of P+1 put t in the prime field, whose group has the order p - 1."""
+    if run.method != "P+1" or run.start is None or prime == 2:
+        return False
+    return bool(gmpy2.jacobi(run.start**2 - 4, prime) == 1)
+
+
+def _lucas(v: mpz, k: int, n: mpz) -> mpz:
+    return v if v == 2 else gmpy2.lucasv_mod(v, 1, k, n)  # gmpy2 refuses a discriminant of 0.

@@ -1,0 +1,95 @@
+"""Append save lines, so that no kill, full disk or other writer leaves half of one."""
+
+import errno
+import fcntl
+import os
+import re
+import stat
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from warpmath.ecm import saveline
+from warpmath.ecm.dropin.runs import Run
+from warpmath.errors import InputError, WarpmathError
+
+_PAGE_BYTES = 4096  # A fatal signal can end a write only where a page does.
+# GMP-ECM misreads a factorial or a primorial in an exponent, or after another: 2^3! and 3!#.
+_MISREAD = re.compile(r"\^(?:-*\w+|.*[)\]}])[!#]|[!#][0-9]+[!#]|!#|#[!#]")
+
+
+class Appender:
+    def __init__(self, path: str, may_exist: bool) -> None:
+        self._path = path
+        try:
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+        except FileExistsError:
+            if not may_exist:
+                raise InputError(f"save file {path} already exists, will not overwrite") from None
+            if os.path.isdir(path) or (os.path.exists(path) and not os.access(path, os.W_OK)):
+                raise InputError(f"cannot write to the save file {path}") from None
+        except OSError as error:
+            raise InputError(f"cannot open the save file {path}: {error.strerror}") from error
+
+    def append(self, runs: Iterable[Run]) -> None:
+        """Each run's residue, if it has one for its number, and that is not known to be prime."""
+        lines = [line.encode() for run in runs if (line := _line(run))]
+        if not lines:
+            return
+        try:  # It is opened anew each time, since people move a long run's file away.
+            if os.path.exists(self._path) and not stat.S_ISREG(os.stat(self._path).st_mode):
+                with open(self._path, "ab") as stream:
+                    stream.writelines(lines)
+                return
+            with open(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), "rb+", 0) as file:
+                _lock(file.fileno())
+                _append(file.fileno(), lines)
+        except OSError as error:
+            raise WarpmathError(f"cannot write to {self._path}: {error.strerror}") from error
+
+
+def _line(run: Run) -> str | None:
+    number, x = run.number, run.residue
+    if x is None or number.is_prime:
+        return None
+    text = str(number.n if _MISREAD.search(number.expression or "") else number)
+    earlier = run.saved.fields if run.saved else {}
+    notes = {
+        "X0": earlier.get("X0", "") if run.saved or run.start is None else f"{run.start:#x}",
+        "COMMENT": earlier.get("COMMENT", ""),
+        "TIME": time.ctime(),
+    }
+    return saveline.write(text, number.n, run.sigma, run.bounds.reached, x, run.method, **notes)
+
+
+def _lock(descriptor: int) -> None:
+    """As GMP-ECM does, until the file is closed."""
+    try:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX)
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.ENOSYS):  # Some cluster file systems have none.
+            raise
+
+
+def _append(descriptor: int, lines: list[bytes]) -> None:
+    end = os.fstat(descriptor).st_size
+    if end and os.pread(descriptor, 1, end - 1) != b"\n":  # Another program was cut short.
+        lines = [b"\n", *lines]
+    for line in lines:
+        try:
+            if end % _PAGE_BYTES + len(line) <= _PAGE_BYTES:
+                _write(descriptor, line, end)
+            else:  # It is blank lines, then a comment, and by its first byte becomes a save line.
+                for state in (b"\n" * len(line), b"#" + line[1:], line[:1]):
+                    _write(descriptor, state, end)
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(descriptor, end)
+            raise
+        end += len(line)
+
+
+def _write(descriptor: int, data: bytes, offset: int) -> None:
+    while data:
+        written = os.pwrite(descriptor, data, offset)
+        data, offset = data[written:], offset + written
