@@ -11,6 +11,7 @@ from warpmath.arith.layout import Layout
 from warpmath.devices.base import CUDA
 from warpmath.ecm import memory, polynomial
 from warpmath.ecm.curves import Curve
+from warpmath.ecm.parameters import MAX_B2
 from warpmath.ecm.programs import Slot
 from warpmath.ecm.shapes import Shape
 from warpmath.ecm.stages import Launches, Stages
@@ -25,6 +26,8 @@ def choose(stages: Stages, batches: float) -> Callable[[Stages], Launches]:
     device, layout = batch.kernels.device, batch.layout
     slots = memory.table_slots(device, layout, batch.count)
     if layout.isa != CUDA and b2 > b1:
+        if b2 > MAX_B2:  # Pairs would need all the primes up to its root.
+            return by_polynomials
         threads = device.wave_items
         by_pairs = batch.kernels.shape.product_seconds(batch.count, threads)
         by_pairs *= Wheel.choose(b1, b2, slots).cost(b1, b2)

@@ -34,8 +34,8 @@ def build(b1: int, done: int = 1, preload: int = 1) -> Generator[None, None, Sca
         return Scalar(mpz(preload))
     if scalar := _latest.get((b1, done, preload)):
         return scalar
-    stack = [mpz(preload)]
-    for piece in pieces(b1, done, _SEGMENT):
+    stack = [preload * repeated_primes(b1, done)]
+    for _, piece in prime_pieces(b1, done, _SEGMENT):
         stack.append(piece)
         # Multiply numbers of like size, where GMP's fast methods pay.
         while len(stack) > 1 and 3 * stack[-1].bit_length() > 2 * stack[-2].bit_length():
@@ -51,11 +51,16 @@ def build(b1: int, done: int = 1, preload: int = 1) -> Generator[None, None, Sca
     return scalar
 
 
-def pieces(b1: int, done: int, length: int) -> Iterator[mpz]:
-    """Factors of lcm(1..b1) / lcm(1..done), each from the primes among `length` numbers."""
-    yield _higher_powers(b1) // _higher_powers(done)
-    for start in range(done + 1, b1 + 1, length):
-        yield _product(sieve.primes(start, min(start + length, b1 + 1)).tolist())
+def prime_pieces(b1: int, done: int, length: int) -> Iterator[tuple[int, mpz]]:
+    """For each `length` numbers of (done, b1]: the last, and the product of their primes."""
+    for start in range(done, b1, length):
+        end = min(start + length, b1)
+        yield end, _product(sieve.primes(start + 1, end + 1).tolist())
+
+
+def repeated_primes(b1: int, done: int) -> mpz:
+    """What lcm(1..b1) / lcm(1..done) has beside those."""
+    return _higher_powers(b1) // _higher_powers(done)
 
 
 def _higher_powers(bound: int) -> mpz:

@@ -113,7 +113,7 @@ class Loop:
         finds = self._part(runs, 1, [run.first for run in runs], 0)
         if self._file:  # Now, since stage 2 can take hours.
             self._file.append(runs)
-        going_on = [run for run in runs if run.bounds.has_stage2 and run.residue is not None]
+        going_on = [run for run in runs if run.second or run.needs_stage2]
         if going_on and not number.is_over:
             device = self._engine.stage2(going_on, lambda run: announce(2, run))
             for run in going_on:

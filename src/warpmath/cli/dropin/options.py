@@ -30,6 +30,7 @@ A replacement for GMP-ECM's `ecm`. Numbers are expressions, one a line.
   -inp FILE        read the numbers from a file
   -save FILE       write stage-1 residues to a new file
   -savea FILE      append them to a file
+  -chkpnt FILE     replace a file with the residues so far, twice a minute in stage 1
   -resume FILE     go on from saved residues; - is standard input
   -maxmem MB       the memory for stage 2 on the CPU; 320 by default
   -primetest       pass over numbers that are probably prime
@@ -60,7 +61,6 @@ _TUNING_WITH_VALUE = {"-k", "-power", "-dickson", "-base2", "-treefile", "-bload
 _UNSUPPORTED = {
     "-y0": "curves are in Montgomery's form",
     "-torsion": "the families of curves are params 0 to 3",
-    "-chkpnt": "for a run that survives a kill, use `warpmath ecm --journal`",
 }
 _WARP_CURVES = 32
 _MOST_RUNS = 1 << 32  # What GMP-ECM makes of -c 0.
@@ -131,6 +131,8 @@ def _read_option(request: Request, option: str, value: Callable[[], str]) -> Non
             request.resume = value()
         case "-save" | "-savea":
             request.save, request.appends = value(), option == "-savea"
+        case "-chkpnt":
+            request.checkpoint = value()
         case "-bsaves" | "-bsavems":
             say(f"warpmath-ecm: {option} writes no {value()}, and -bloads needs none")
         case _ if option in _TUNING_WITH_VALUE:

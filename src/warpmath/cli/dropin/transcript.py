@@ -61,11 +61,7 @@ class Transcript:
             self._line(f"[{time.ctime()}]", verbosity=0)
 
     def passed_over(self, number: Number) -> None:
-        if not number.is_prime:
-            say("warpmath-ecm: 1 has no factor to find")
-            self.begin(number)
-            self.close()
-        elif self._request.verbosity:
+        if self._request.verbosity:
             self._line(_PRIME_WARNING)
         else:
             say(f"{_input_line(number)}\n{_PRIME_WARNING}")

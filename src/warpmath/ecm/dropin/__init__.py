@@ -9,5 +9,5 @@ sources.py    makes runs from input numbers or from save lines
 engine.py     takes the next runs through a stage together
 hardware.py   chooses the device, the size of a batch and its arithmetic
 powers.py     stage 1 of P-1 and P+1, and how their stage 2 becomes a curve's
-saving.py     appends save lines
+saving.py     writes save lines and checkpoints
 """

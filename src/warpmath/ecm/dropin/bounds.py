@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from gmpy2 import mpz
 
-from warpmath.ecm import parameters
 from warpmath.ecm.dropin.request import Request
+from warpmath.ecm.parameters import MAX_B2
 from warpmath.ecm.saveline import Method
 from warpmath.errors import InputError
 
+_MOST_B2 = 10**18  # Multiples of a point are 64-bit words.
 # GMP-ECM's stage 2 covers whole blocks of 2, 4, 8, ... giant steps, which have these strides.
 _STRIDES = (12, 30, 60, 120, 240, 510, 1020, 2310, 4620, 9240, 19110, 39270, 79170, 158340, 324870)
 _STRIDES_BEYOND = (690690, 1345890, 2852850, 5705700, 11741730, 23130030, 48498450, 96996900)
@@ -31,10 +32,8 @@ class Bounds(NamedTuple):
         b2 = request.b2
         if b2 is None:
             b2 = int(request.b2_scale * default_b2(method, b1, n.bit_length() > _BLOCKS_MAX_BITS))
-        if method == "ECM" and b1 > max(done, parameters.MAX_B1):
-            raise InputError(f"B1={b1} is too large: the limit for ECM is 2^32-1")
-        if max(b1, b2) > parameters.MAX_B2:
-            raise InputError(f"B1={b1} with B2={b2} is too large: the limit for each is 1e15")
+        if b1 > MAX_B2 or b2 > _MOST_B2:
+            raise InputError(f"B1={b1} with B2={b2} is too large: the limits are 1e15 and 1e18")
         return Bounds(max(1, done), b1, request.b2_min and max(b1, request.b2_min), b2)
 
     @property

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import gmpy2
@@ -12,7 +12,7 @@ from gmpy2 import mpz
 from warpmath.arith import primality
 from warpmath.arith.small_factors import without
 from warpmath.devices.base import Device
-from warpmath.ecm.dropin import powers
+from warpmath.ecm.dropin import powers, saving
 from warpmath.ecm.dropin.hardware import Hardware
 from warpmath.ecm.dropin.request import Request
 from warpmath.ecm.dropin.runs import Outcome, Queue, Run
@@ -49,28 +49,40 @@ class Engine:
         runs = [run for run in runs if run.needs_stage1]
         if not runs or self._stop.is_set():
             return
-        first, bounds = runs[0], runs[0].bounds
-        if first.method != "ECM":
-            first.first = powers.stage1(first, self._stop.is_set)
-        elif first.start is not None and bounds.done >= bounds.b1 and first.preload == 1:
-            for run in self._filled(runs, lambda run: run.needs_stage1):
-                run.first = _as_it_stands(run)
-        else:
-            self._climb(self._filled(runs, lambda run: run.needs_stage1))
+        first = runs[0]
+        runs = self._filled(runs, lambda run: run.needs_stage1 and run.kind == first.kind)
+        done, preload, seconds = first.bounds.done, first.preload, 0.0
+        starts, leg = {run: run.start for run in runs}, self._hardware.leg(runs)
+        while starts and not self._stop.is_set():
+            b1 = min(done + leg, *(run.bounds.reached for run in starts))  # -I makes them differ.
+            outcomes, leg_seconds = self._climb(starts, done, b1, preload)
+            seconds += leg_seconds / len(starts)
+            starts, done, preload = {}, b1, 1
+            for run, outcome in outcomes.items():
+                if outcome.divisor == 1 and outcome.b1 < run.bounds.reached:
+                    starts[run] = outcome.x
+                run.first = outcome._replace(seconds=None if run in starts else seconds)
+            if self._request.checkpoint:
+                saving.replace(self._request.checkpoint, runs)
 
     def stage2(self, runs: Sequence[Run], on_find: Callable[[Run], None]) -> Device | None:
         """Sets `second` for them, and says where it ran. `on_find` hears of each find at once."""
         runs = [run for run in runs if run.needs_stage2]
         if not runs or self._stop.is_set():
             return None
-        starts = {}
-        for run in self._filled(runs, lambda run: run.needs_stage2, reads_on=False):
+        first, starts = runs[0], {}
+
+        def is_due(run: Run) -> bool:
+            is_alike = run.kind == first.kind and run.bounds == first.bounds
+            return is_alike and run.needs_stage2 and run.factor(run.first) == 1
+
+        for run in self._filled(runs, is_due, reads_on=False):
             x = run.residue or mpz(0)
             try:
                 starts[run] = x if run.method == "ECM" else powers.on_curve(run, x)
             except ZeroDivisionError:
                 run.second = Outcome(gmpy2.gcd(x, run.number.n), 0.0)
-        if starts and runs[0].bounds.b2 > runs[0].bounds.start:
+        if starts and first.bounds.b2 > first.bounds.start:
             return self._cover([*starts], [*starts.values()], on_find)
         for run in starts:
             run.second = Outcome(mpz(1), 0.0)
@@ -84,35 +96,45 @@ class Engine:
         on_card = hardware.takes_card(first)
         if on_card and not first.saved and request.count > (request.gpu_curves or 0):
             return runs  # The size of the batch was chosen for this number alone.
-        if request.increment or first.method != "ECM":
+        if first.method != "ECM":
             return runs
         wave, most = hardware.filling(first)
-        kind, size_class, runs = first.kind, hardware.size_class(first), [*runs]
+        most = wave if request.increment else most
+        size_class, runs = hardware.size_class(first), [*runs]
         window, is_mixed = min(_WINDOW_BATCHES * most, _MOST_WINDOW) * reads_on, False
         for run in self._queue.ahead(window):
             is_other = run.number is not first.number
             if len(runs) >= most or (is_other and not is_mixed and len(runs) >= wave):
                 break
-            is_alike = run.kind == kind and (not is_other or hardware.size_class(run) == size_class)
-            if is_alike and is_due(run):
+            if is_due(run) and (not is_other or hardware.size_class(run) == size_class):
                 runs.append(run)
                 is_mixed |= is_other
         return runs[: len(runs) // wave * wave] if len(runs) > wave and not on_card else runs
 
-    def _climb(self, runs: list[Run]) -> None:
-        first, outcomes = runs[0], dict[Run, Outcome]()
-        starts = None if first.start is None else [run.start for run in runs]
-        lineup = _lineup(runs, starts, first.bounds.done, first.preload)
+    def _climb(
+        self, starts: Mapping[Run, mpz | None], done: int, b1: int, preload: int
+    ) -> tuple[dict[Run, Outcome], float]:
+        """One leg of stage 1, and its seconds. A stop may leave runs without an outcome."""
+        runs, outcomes, started = [*starts], dict[Run, Outcome](), time.perf_counter()
+        given = {run: x % run.number.n for run, x in starts.items() if x is not None}
+        if runs[0].method != "ECM":
+            for run, x in given.items():
+                outcomes[run] = powers.stage1(run, x, done, b1, preload, self._stop)
+            return outcomes, time.perf_counter() - started
+        if given and (done, preload) == (b1, 1):
+            for run, x in given.items():
+                divisor = gmpy2.gcd(x, run.number.n)
+                outcomes[run] = Outcome(divisor, None, without(run.number.n, divisor), x, b1)
+            return outcomes, 0.0
 
         def keep(span: range, stages: Stages) -> None:
             for lane, residue in enumerate(stages.residues()):
                 divisor = stages.divisors.found.get(lane, mpz(1))
-                outcomes[runs[span[lane]]] = Outcome(divisor, None, *residue)
+                outcomes[runs[span[lane]]] = Outcome(divisor, None, *residue, b1)
 
-        job = CurveJob(lineup, first.bounds.reached, 0, len(runs), on_end=keep)
-        seconds = self._run(job, runs, self._hardware.device(first), lambda record: False)
-        for run, outcome in outcomes.items():
-            run.first = outcome._replace(seconds=seconds / len(outcomes))
+        lineup = _lineup(runs, [*given.values()], done, preload)
+        job = CurveJob(lineup, b1, 0, len(runs), on_end=keep)
+        return outcomes, self._run(job, runs, self._hardware.device(runs[0]), lambda record: False)
 
     def _cover(self, runs: list[Run], starts: list[mpz], on_find: Callable[[Run], None]) -> Device:
         bounds, ended = runs[0].bounds, dict[Run, mpz]()
@@ -163,25 +185,16 @@ class Engine:
         return time.perf_counter() - started
 
 
-def _as_it_stands(run: Run) -> Outcome:
-    """For a residue that has had its stage 1."""
-    assert run.start is not None
-    divisor = gmpy2.gcd(run.start, run.number.n)
-    return Outcome(divisor, 0.0, without(run.number.n, divisor), run.start)
-
-
-def _lineup(
-    runs: list[Run], starts: Sequence[mpz | None] | None, done: int, preload: int
-) -> Lineup:
+def _lineup(runs: list[Run], starts: list[mpz], done: int, preload: int) -> Lineup:
+    """Without `starts`, the curves begin at their own points."""
     members = {n: member for member, n in enumerate(dict.fromkeys(run.number.n for run in runs))}
     bits = max(n.bit_length() for n in members) if len(members) > 1 else None
-    reduced = starts and [x % run.number.n for x, run in zip(starts, runs, strict=True)]
     return Lineup(
         Roster([*members], bits),
         runs[0].sigma.param,
         np.array([members[run.number.n] for run in runs], np.intp),
         np.array([run.sigma.value for run in runs], object),
-        None if reduced is None else np.array(reduced, object),
+        np.array(starts, object) if starts else None,
         done,
         preload,
     )

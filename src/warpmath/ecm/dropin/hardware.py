@@ -1,5 +1,6 @@
 """The drop-in's two devices, one CPU thread and perhaps one card, and what each should take."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
@@ -10,11 +11,12 @@ from warpmath.arith.layout import CUDA_MAX_BITS, Layout
 from warpmath.devices.base import CUDA, Device
 from warpmath.devices.cpu import CpuDevice
 from warpmath.devices.selection import Selection
-from warpmath.ecm import continuation, costs, shapes
+from warpmath.ecm import continuation, costs, pm1, shapes
 from warpmath.ecm.curves import BY_A
 from warpmath.ecm.dropin.request import Request
 from warpmath.ecm.dropin.runs import Run
 from warpmath.ecm.lineup import Roster
+from warpmath.ecm.parameters import MAX_B1, MAX_B2
 from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import LEAST_BATCH_SECONDS, Rates
 from warpmath.ecm.shapes import COMPILE_SECONDS, Shape
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 _ENDLESS_PRODUCTS = 1e12  # So that a card's batch does not depend on B1.
 _MOST_CPU_WAVES = 32  # A find wastes the rest of its batch.
+_LEG_SECONDS, _LONGEST_LEG = 30.0, 1 << 30
+_PRODUCTS_A_UNIT = costs.STEP_PRODUCTS[0] / math.log(2)  # Of B1.
 
 
 class Hardware:
@@ -72,6 +76,21 @@ class Hardware:
         )
         return wave, wave * max(1, min(waves, 2 if device.isa == CUDA else _MOST_CPU_WAVES))
 
+    def leg(self, runs: Sequence[Run]) -> int:
+        """How much of B1 to do at once. Only between such legs is there a residue to save.
+
+        Params 1 to 3 start from x = 2, which spares a product in each step of the first leg alone.
+        So they are cut up only on request, or where the multiplier would fill the memory.
+        """
+        request, run = self._request, runs[0]
+        if run.method != "ECM":
+            return int(_LEG_SECONDS / pm1.stage1_seconds(1, run.number.n)) + 1
+        is_free = run.start is not None or run.sigma.param == 0
+        if not (request.checkpoint or (request.save and is_free)):
+            return MAX_B1 if run.bounds.b1 <= MAX_B1 else _LONGEST_LEG
+        each = Shape(self.size_class(run)).product_seconds(len(runs), self.device(run).wave_items)
+        return min(_LONGEST_LEG, int(_LEG_SECONDS / (each * _PRODUCTS_A_UNIT)) + 1)
+
     def shape(self, device: Device, runs: Sequence[Run], roster: Roster) -> Shape:
         """The same for both stages, so that they share their kernels."""
         first, bounds = runs[0], runs[0].bounds
@@ -89,7 +108,7 @@ class Hardware:
         curves, and from a B2 near 1e12 for any number of them.
         """
         start, b2 = runs[0].bounds.start, runs[0].bounds.b2
-        if not self.takes_card(runs[0]):
+        if not self.takes_card(runs[0]) or b2 > MAX_B2:
             return self.cpu, 0.0
         each = self.shape(self.card, runs, roster).product_seconds(len(runs), self.card.wave_items)
         on_card = each * costs.stage2_products(start, b2)

@@ -8,8 +8,7 @@ u = (V + 2) / (V - 2). It is the Montgomery curve with A = -2. Stage 2 is theref
 its kernels and its checks.
 """
 
-import time
-from collections.abc import Callable
+import threading
 
 import gmpy2
 from gmpy2 import mpz
@@ -18,20 +17,21 @@ from warpmath.arith.small_factors import without
 from warpmath.ecm import pm1, scalar
 from warpmath.ecm.dropin.runs import Outcome, Run
 
-_PIECE_SECONDS = 0.05  # Between two looks for a signal.
+_PIECE_SECONDS, _LEAST_PIECE = 0.05, 64  # Between two looks for a signal.
 
 
-def stage1(run: Run, should_stop: Callable[[], bool]) -> Outcome | None:
-    assert run.start is not None
-    n, bounds, started = run.number.n, run.bounds, time.perf_counter()
+def stage1(run: Run, x: mpz, done: int, b1: int, preload: int, stop: threading.Event) -> Outcome:
+    """Take x from `done` on to b1, or as far as it gets before a stop."""
+    n, reached = run.number.n, done
     power, identity = (gmpy2.powmod, 1) if run.method == "P-1" else (_lucas, 2)
-    x, length = power(run.start % n, run.preload, n), _PIECE_SECONDS / pm1.stage1_seconds(1, n)
-    for piece in scalar.pieces(bounds.reached, bounds.done, max(64, int(length))):
-        if should_stop():
-            return None
+    length = max(_LEAST_PIECE, int(_PIECE_SECONDS / pm1.stage1_seconds(1, n)))
+    for reached, piece in scalar.prime_pieces(b1, done, length):  # noqa: B007 - It is used below.
         x = power(x, piece, n)
+        if stop.is_set():
+            break
+    x = power(x, preload * (scalar.repeated_primes(reached, done) if reached > done else 1), n)
     divisor = gmpy2.gcd(x - identity, n)
-    return Outcome(divisor, time.perf_counter() - started, without(n, divisor), x)
+    return Outcome(divisor, None, without(n, divisor), x, reached)
 
 
 def on_curve(run: Run, x: mpz) -> mpz:

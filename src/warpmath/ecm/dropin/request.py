@@ -45,6 +45,8 @@ class Request:
     save: str | None = None
     appends: bool = False
     """-savea"""
+    checkpoint: str | None = None
+    """-chkpnt"""
 
     verbosity: int = 1
     """0 after -q, and one more for each -v."""

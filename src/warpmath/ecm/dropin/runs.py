@@ -54,8 +54,9 @@ class Outcome(NamedTuple):
     seconds: float | None
     """The run's share of its batch's time. None if the stage was cut short."""
     modulus: mpz = mpz(1)
-    """Stage 1 leaves the residue x modulo this part of the number."""
+    """Stage 1 leaves the residue x modulo this part of the number, with the bound b1."""
     x: mpz = mpz(0)
+    b1: int = 1
 
 
 @dataclass(eq=False, slots=True)
@@ -85,17 +86,19 @@ class Run:
 
     @property
     def needs_stage1(self) -> bool:
-        """It has had none, or an earlier run has since found the factor that spoilt it."""
-        return self.residue is None and self.factor(self.first) == 1
+        """It has had none, or an earlier run has since found the factor at which it stopped."""
+        is_whole = self.first and self.first.b1 == self.bounds.reached and self.residue is not None
+        return not is_whole and self.factor(self.first) == 1
 
     @property
     def needs_stage2(self) -> bool:
-        return self.bounds.has_stage2 and not self.second and self.residue is not None
+        is_ready = self.residue is not None and not self.needs_stage1
+        return self.bounds.has_stage2 and is_ready and not self.second
 
     @property
     def kind(self) -> tuple[object, ...]:
-        """Only runs of one kind can share a batch."""
-        return self.method, self.sigma.param, self.start is None, self.preload, self.bounds
+        """Only runs of one kind can share a stage 1."""
+        return self.method, self.sigma.param, self.start is None, self.preload, self.bounds.done
 
 
 class Queue:

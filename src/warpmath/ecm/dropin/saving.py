@@ -1,4 +1,4 @@
-"""Append save lines, so that no kill, full disk or other writer leaves half of one."""
+"""Write save lines, so that no kill, full disk or other writer leaves half of one."""
 
 import errno
 import fcntl
@@ -8,6 +8,7 @@ import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from warpmath.ecm import saveline
 from warpmath.ecm.dropin.runs import Run
@@ -48,9 +49,22 @@ class Appender:
             raise WarpmathError(f"cannot write to {self._path}: {error.strerror}") from error
 
 
+def replace(path: str, runs: Iterable[Run]) -> None:
+    """A checkpoint: the file holds these runs' residues, or else what it held before."""
+    draft = Path(f"{path}.{os.getpid()}.part")
+    try:
+        if lines := [line for run in runs if (line := _line(run))]:
+            draft.write_text("".join(lines), "utf-8")
+            draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise WarpmathError(f"cannot write to {path}: {error.strerror}") from error
+
+
 def _line(run: Run) -> str | None:
     number, x = run.number, run.residue
-    if x is None or number.is_prime:
+    if x is None or run.first is None or number.is_prime:
         return None
     text = str(number.n if _MISREAD.search(number.expression or "") else number)
     earlier = run.saved.fields if run.saved else {}
@@ -59,7 +73,7 @@ def _line(run: Run) -> str | None:
         "COMMENT": earlier.get("COMMENT", ""),
         "TIME": time.ctime(),
     }
-    return saveline.write(text, number.n, run.sigma, run.bounds.reached, x, run.method, **notes)
+    return saveline.write(text, number.n, run.sigma, run.first.b1, x, run.method, **notes)
 
 
 def _lock(descriptor: int) -> None:

@@ -40,11 +40,13 @@ def from_numbers(
         line, text = entry
         try:
             n = evaluate(text, "a number", "gmp-ecm")
-            if n < 1:
-                raise InputError(f"a number must be positive, not {excerpt(str(n))}")
+            if n < 2:
+                raise InputError(
+                    f"a number must be at least 2 to have a factor, not {excerpt(str(n))}"
+                )
             number = _number(n, text)
-            number.is_prime = request.primetest and n > 1 and primality.classify(n) != "composite"
-            number.is_over = number.is_prime or n == 1
+            number.is_prime = request.primetest and primality.classify(n) != "composite"
+            number.is_over = number.is_prime
             number.batch_size = 1 if number.is_over else batch_size(n)
             number.run_count = request.count + -request.count % number.batch_size
             yield from _new_runs(request, number)
@@ -131,7 +133,7 @@ def _param(request: Request, n: mpz) -> int:
         return request.param
     if request.gpu:
         return GPU_PARAM
-    form = special.recognise(n) if n > 1 and n % 2 else None
+    form = special.recognise(n) if n % 2 else None
     return 0 if form and form.power <= _SPECIAL_STRETCH * n.bit_length() else 1
 
 
@@ -155,6 +157,6 @@ def _residue(value: Fraction | None, n: mpz) -> mpz | None:
     """0 if the denominator has a factor of n."""
     if value is None:
         return None
-    if n == 1 or gmpy2.gcd(value.denominator, n) > 1:
+    if gmpy2.gcd(value.denominator, n) > 1:
         return mpz(0)
     return value.numerator * gmpy2.invert(value.denominator, n) % n
