@@ -6,13 +6,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
+import gmpy2
 import numpy as np
 from gmpy2 import mpz
 from numpy.typing import NDArray
 
 from warpmath.arith.layout import MODULUS_SLOTS, Records, Words, records
 from warpmath.devices.base import Argument, Buffer
-from warpmath.ecm.curves import BY_A
+from warpmath.ecm.curves import BY_A, Curve
 from warpmath.ecm.lineup import Lineup
 from warpmath.ecm.programs import LOOPS, Kernels, Slot
 
@@ -112,6 +113,13 @@ class Batch:
 
     def lane(self, lane: int, *slots: Slot) -> list[mpz]:
         return [self.integers(slot, range(lane, lane + 1))[0] for slot in slots]
+
+    def residue_curves(self, lanes: range) -> Iterator[Curve]:
+        """After stage 1, the curves of these lanes, each with its residue as its starting point."""
+        a24s, xs = (self.integers(slot, lanes) for slot in (Slot.A24, Slot.RESIDUE))
+        for lane, a24, x in zip(lanes, a24s, xs, strict=True):
+            n = self.lineup.n(lane)
+            yield Curve(n, a24 * gmpy2.invert(self.layout.radix, n) % n, x)
 
     def write(self, slot: Slot, words: Words) -> None:
         self._curves.buffer.write(words, slot * self.slot_bytes)

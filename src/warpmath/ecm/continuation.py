@@ -4,15 +4,14 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
-import gmpy2
 import numpy as np
+from gmpy2 import mpz
 
 from warpmath.arith.layout import Layout
 from warpmath.devices.base import CUDA
 from warpmath.ecm import memory, polynomial
 from warpmath.ecm.curves import Curve
 from warpmath.ecm.parameters import MAX_B2
-from warpmath.ecm.programs import Slot
 from warpmath.ecm.shapes import Shape
 from warpmath.ecm.stages import Launches, Stages
 from warpmath.ecm.wheel import Wheel
@@ -69,7 +68,6 @@ def by_polynomials(stages: Stages) -> Launches:
         yield hits
 
 
-def _point(stages: Stages, lane: int) -> tuple[Curve, gmpy2.mpz]:
-    batch, n = stages.batch, stages.batch.lineup.n(lane)
-    a24, x = batch.lane(lane, Slot.A24, Slot.RESIDUE)
-    return Curve(n, a24 * gmpy2.invert(batch.layout.radix, n) % n, x), x
+def _point(stages: Stages, lane: int) -> tuple[Curve, mpz]:
+    (curve,) = stages.batch.residue_curves(range(lane, lane + 1))
+    return curve, curve.x0

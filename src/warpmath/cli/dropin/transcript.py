@@ -71,7 +71,7 @@ class Transcript:
         b1 = f"{bounds.done}-" * (bounds.done > 1) + str(bounds.b1)
         b2 = f"{bounds.b2_min}-" * bool(bounds.b2_min) + str(bounds.b2)
         if run.method != "ECM":
-            start = "" if run.saved else f", x0={run.start}"
+            start = "" if run.saved or bounds.done > 1 else f", x0={run.start}"
         elif run.sigma.param == BY_A:
             start = f", A={mpz(run.sigma.value) % run.number.n}"
         elif is_batch:

@@ -11,7 +11,7 @@ from gmpy2 import mpz
 
 from warpmath.arith import primality
 from warpmath.arith.small_factors import without
-from warpmath.devices.base import Device
+from warpmath.devices.base import CUDA, Device
 from warpmath.ecm.dropin import powers, saving
 from warpmath.ecm.dropin.hardware import Hardware
 from warpmath.ecm.dropin.request import Request
@@ -128,13 +128,17 @@ class Engine:
             return outcomes, 0.0
 
         def keep(span: range, stages: Stages) -> None:
-            for lane, residue in enumerate(stages.residues()):
-                divisor = stages.divisors.found.get(lane, mpz(1))
-                outcomes[runs[span[lane]]] = Outcome(divisor, None, *residue, b1)
+            found = stages.divisors.found
+            if device.isa != CUDA:  # As in GMP-ECM. On a card, stage 2 finds them.
+                found = _points_of_order_two(stages) | found
+            for lane, (n, x) in enumerate(stages.residues()):
+                divisor = found.get(lane, mpz(1))
+                outcomes[runs[span[lane]]] = Outcome(divisor, None, without(n, divisor), x, b1)
 
         lineup = _lineup(runs, [*given.values()], done, preload)
+        device = self._hardware.device(runs[0])
         job = CurveJob(lineup, b1, 0, len(runs), on_end=keep)
-        return outcomes, self._run(job, runs, self._hardware.device(runs[0]), lambda record: False)
+        return outcomes, self._run(job, runs, device, lambda record: False)
 
     def _cover(self, runs: list[Run], starts: list[mpz], on_find: Callable[[Run], None]) -> Device:
         bounds, ended = runs[0].bounds, dict[Run, mpz]()
@@ -183,6 +187,12 @@ class Engine:
         with Search({}, cancel=self._stop) as search:
             runner.run(job, range(job.count), [device], search, accept, report)
         return time.perf_counter() - started
+
+
+def _points_of_order_two(stages: Stages) -> dict[int, mpz]:
+    """By lane, the part of N modulo which stage 1 has ended on a point with y = 0."""
+    curves = enumerate(stages.batch.residue_curves(range(stages.batch.count)))
+    return {lane: gmpy2.gcd(curve.cubic(curve.x0), curve.n) for lane, curve in curves}
 
 
 def _lineup(runs: list[Run], starts: list[mpz], done: int, preload: int) -> Lineup:
