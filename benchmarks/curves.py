@@ -32,10 +32,8 @@ from warpmath.ecm.rates import Rates
 from warpmath.ecm.stages import Stages
 
 import support
-from support import STEPS_AT_1E6, Row, composite, require
+from support import BRENT_PRIME, BRENT_SIGMA, STEPS_AT_1E6, Row, composite, require
 
-# Brent's curve for the 40-digit factor of F10: stage 1 must reach 314263 and stage 2 4677853.
-BRENT_PRIME, BRENT_SIGMA = mpz("4659775785220018543264560743076778192897"), Sigma(0, 14152267)
 BATCH_SECONDS = 2.5
 HOST = ProcessPoolExecutor(1, get_context("spawn"))  # Works out answers while the device is timed.
 

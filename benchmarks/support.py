@@ -20,6 +20,8 @@ from warpmath.ecm.curves import Curve, Sigma
 Row = dict[str, object]
 Part = Callable[[argparse.Namespace], Iterator[Row]]
 STEPS_AT_1E6 = 1_442_099
+# Brent's curve for the 40-digit factor of F10: stage 1 must reach 314263 and stage 2 4677853.
+BRENT_PRIME, BRENT_SIGMA = mpz("4659775785220018543264560743076778192897"), Sigma(0, 14152267)
 _LONGEST_PRIME_BITS = 1024
 
 

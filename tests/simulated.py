@@ -35,6 +35,7 @@ def as_cpp(block):
 
 class SimulatedCard:
     isa, label, name, wave_items = "cuda", "cuda:0", "cuda:0 (simulated)", 128
+    model, architecture, multiprocessors, total_memory_bytes = "simulated", 90, 1, 1 << 30
 
     def __init__(self):
         self._cpu = CpuDevice(1)

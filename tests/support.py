@@ -1,13 +1,18 @@
 """Helpers that several test modules share. The mathematics here owes nothing to the product's."""
 
+import contextlib
+import io
 import math
 import os
 import random
 import subprocess
 import sys
 import threading
+from unittest import mock
 
 import gmpy2
+
+from warpmath.cli.dropin import main as dropin_main
 
 # Two primes too large for any test's bounds to find. Their product has 245 bits.
 P, Q = (int(gmpy2.next_prime(base**power)) for base, power in ((3, 75), (7, 45)))
@@ -29,6 +34,27 @@ def warpmath(*arguments, stdin=None, **environment):
     return subprocess.run(
         command, input=stdin, capture_output=True, text=True, env=os.environ | environment
     )
+
+
+DROPIN = [sys.executable, "-m", "warpmath.cli.dropin"]
+
+
+def dropin(stdin, *arguments):
+    """`warpmath-ecm` within this process, so that fixtures reach it."""
+    words, out, err = [*map(str, arguments)], io.StringIO(), io.StringIO()
+    source = io.TextIOWrapper(io.BytesIO(f"{stdin}\n".encode()))
+    with (
+        mock.patch("sys.stdin", source),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
+        status = dropin_main.main(words)
+    return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
+
+
+def process(command, stdin, *arguments):
+    words = [*([command] if isinstance(command, str) else command), *map(str, arguments)]
+    return subprocess.run(words, input=f"{stdin}\n", capture_output=True, text=True, timeout=100)
 
 
 def stop_after(log, kernel, count):
@@ -108,3 +134,14 @@ def prime_factors(n):
 def order_after_stage1(p, sigma, b1):
     order = point_order(p, sigma)
     return order // math.gcd(order, math.lcm(*range(1, b1 + 1)))
+
+
+def planted(stage, b1, b2, sigmas, rng, bits=28):
+    """A prime that the first of these param-3 curves finds in this stage, and no other can."""
+    while True:
+        p = random_prime(bits, rng)
+        first = order_after_stage1(p, sigmas[0], b1)
+        is_found = first == 1 if stage == 1 else b1 < first <= b2 and gmpy2.is_prime(first)
+        rest = (order_after_stage1(p, sigma, b1) for sigma in sigmas[1:])
+        if is_found and all(order > 4 * max(b1, b2) for order in rest):
+            return p

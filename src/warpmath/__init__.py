@@ -17,8 +17,10 @@ __all__ = [
     "Factorization",
     "Found",
     "InputError",
+    "Measurement",
     "Progress",
     "WarpmathError",
+    "bench",
     "ecm",
     "factor",
     "factor_many",
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from warpmath.ecm.factoring import Factorization, factor, factor_many
     from warpmath.ecm.factors import Factor
     from warpmath.jobs.events import Found, Progress
+    from warpmath.jobs.measurement import Measurement
+    from warpmath.measuring import bench
 else:
     __getattr__ = lazy.exports(
         __name__,
@@ -39,7 +43,9 @@ else:
             "Factor": "ecm.factors",
             "Factorization": "ecm.factoring",
             "Found": "jobs.events",
+            "Measurement": "jobs.measurement",
             "Progress": "jobs.events",
+            "bench": "measuring",
             "ecm": "",
             "factor": "ecm.factoring",
             "factor_many": "ecm.factoring",

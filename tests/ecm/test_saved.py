@@ -41,7 +41,7 @@ def test_any_order_comments_and_optional_fields(read):
     lines = ["# saved", LINE + " COMMENT=one; two; WHO=a@b;", "", backwards, PLAIN, LINE[:-1]]
     curves = read("\r\n".join([*lines, PLAIN.replace(" ", "")]), "utf-16")
     assert [curve.line for curve in curves] == [2, 4, 5, 6, 7]
-    assert {curve[1:] for curve in curves} == {("2^128+1", N, Sigma(3, 7), 100, 0xABC)}
+    assert {curve[1:6] for curve in curves} == {("2^128+1", N, Sigma(3, 7), 100, 0xABC)}
 
 
 def test_avx_ecms_projective_lines(read):
@@ -61,7 +61,7 @@ def test_prime95s_lines_among_its_log(read):
     log = "[Mon Mar  2 10:00:00 2020]\nSigma=5, B1=100, B2=100.\nM128 completed 1 ECM curve\n"
     line = f"N=0x{N:X}; QX=0xABC; SIGMA=123456789012"
     (curve,) = read(f"{log}{line}\n{log}")
-    assert curve == (4, f"0x{N:X}", N, (0, 123456789012), None, 0xABC)
+    assert curve[:6] == (4, f"0x{N:X}", N, (0, 123456789012), None, 0xABC)
     with pytest.raises(InputError, match="line 4: it is cut short"):
         read(log + line[:-3])
 
@@ -76,8 +76,10 @@ def test_an_a_beside_the_sigma_must_agree_with_it(read):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (PLAIN.replace("ECM", "P-1"), "method is P-1"),
-        (PLAIN.replace("ECM", "P+1"), r"method is P\+1"),
+        (PLAIN.replace("ECM; PARAM=3; SIGMA=7", "P-1"), "method is P-1; warpmath-ecm can"),
+        (PLAIN.replace("ECM", "P+1"), "SIGMA, which only ECM has"),
+        (PLAIN.replace("ECM", "RHO"), "its method is 'RHO'"),
+        (PLAIN.replace("SIGMA", "ETYPE=2; A"), "not a Montgomery curve"),
         (PLAIN.replace("SIGMA", "A"), "given by A"),
         (LINE.replace("abc", "abd"), "checksum is wrong"),
         (PLAIN[:-2], "cut short"),

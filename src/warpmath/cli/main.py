@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import warpmath
-from warpmath.cli import devices, ecm, factor, process
+from warpmath.cli import bench, devices, ecm, factor, process
 from warpmath.cli.messages import notices, say
 from warpmath.errors import InputError, WarpmathError
 
-_COMMANDS = (factor, ecm, devices)
+_COMMANDS = (factor, ecm, devices, bench)
 _NEGATIVE = re.compile(r"-+(?:[0-9(]|phi\()", re.IGNORECASE)
 
 

@@ -52,7 +52,7 @@ def write(
     """The whole line. `notes` are fields that GMP-ECM knows, since it drops a line with others."""
     name, weight = "", 1
     if method == "ECM" and sigma.param == BY_A:
-        weight = sigma.value % n
+        weight = mpz(sigma.value)
         name = f" ETYPE={_MONTGOMERY}; A={weight};"
     elif method == "ECM":
         name, weight = (

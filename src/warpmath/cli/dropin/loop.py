@@ -144,7 +144,7 @@ class Loop:
     def _found(self, run: Run, stage: int, factor: mpz) -> None:
         number = run.number
         if factor == number.n:
-            self._out.found_whole(stage, factor)
+            self._out.found_whole(run, stage)
             self._status, number.is_over = _WHOLE_NUMBER, not run.saved
             return
         kind = primality.classify(factor)

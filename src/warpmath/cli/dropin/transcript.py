@@ -73,7 +73,7 @@ class Transcript:
         if run.method != "ECM":
             start = "" if run.saved or bounds.done > 1 else f", x0={run.start}"
         elif run.sigma.param == BY_A:
-            start = f", A={mpz(run.sigma.value) % run.number.n}"
+            start = f", A={mpz(run.sigma.value)}"
         elif is_batch:
             start = f", sigma={run.sigma}-{runs[-1].sigma} ({len(runs)} curves)"
         else:
@@ -130,15 +130,13 @@ class Transcript:
 
     def found(self, run: Run, stage: int, factor: mpz, kind: Status, cofactor_kind: Status) -> None:
         """After the factor has been taken out of the number."""
-        if kind != "composite" and powers.acted_as_pm1(run, factor):
-            self._line("[factor found by P-1]")
-        self._factor(stage, factor, " ")
+        self._factor(run, stage, factor, " ")
         self._line(f"Found {kind} factor of {_digits(factor)} digits: {factor}")
         rest = f"{run.number} has {_digits(run.number.n)} digits"
         self._line(f"{cofactor_kind.capitalize()} cofactor {rest}")
 
-    def found_whole(self, stage: int, n: mpz) -> None:
-        self._factor(stage, n, "\n")
+    def found_whole(self, run: Run, stage: int) -> None:
+        self._factor(run, stage, run.number.n, "\n")
         self._line("Found input number N")
         self._unfinished = None
 
@@ -151,7 +149,9 @@ class Transcript:
             self._line(str(self._unfinished), verbosity=0)
         self._unfinished = None
 
-    def _factor(self, stage: int, factor: mpz, quiet_end: str) -> None:
+    def _factor(self, run: Run, stage: int, factor: mpz, quiet_end: str) -> None:
+        if powers.acted_as_pm1(run, factor):
+            self._line("[factor found by P-1]")
         self._line(f"********** Factor found in step {stage}: {factor}")
         if not self._request.verbosity:
             print(factor, end=quiet_end, flush=True)

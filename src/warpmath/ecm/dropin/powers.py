@@ -41,11 +41,11 @@ def on_curve(run: Run, x: mpz) -> mpz:
     return (v + 2) * gmpy2.invert(v - 2, n) % n
 
 
-def acted_as_pm1(run: Run, prime: mpz) -> bool:
-    """Whether the seed of P+1 put t in the prime field, whose group has the order p - 1."""
-    if run.method != "P+1" or run.start is None or prime == 2:
+def acted_as_pm1(run: Run, factor: mpz) -> bool:
+    """Whether the seed of P+1 put t in a prime's own field, whose group has the order p - 1."""
+    if run.method != "P+1" or not run.start or factor % 2 == 0 or not gmpy2.is_prime(factor):
         return False
-    return bool(gmpy2.jacobi(run.start**2 - 4, prime) == 1)
+    return bool(gmpy2.jacobi(run.start**2 - 4, factor) == 1)
 
 
 def _lucas(v: mpz, k: int, n: mpz) -> mpz:

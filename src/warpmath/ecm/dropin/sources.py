@@ -83,19 +83,13 @@ def group_order(go: str, n: mpz) -> int:
 
 
 def _expressions(file: TextFile) -> Iterator[tuple[int, str] | None]:
-    """Each with the number of its line. A backslash joins a line to the next."""
-    begun, number = "", 0
+    """Each with the number of its line."""
     for line in file.arrivals():
         if line is None:
             yield None
-            continue
-        text, number = begun + _VANISHING.sub("", line.text.partition("//")[0]), line.number
-        begun, is_joined = "", text.endswith("\\")
-        if is_joined:
-            text, _, begun = text[:-1].rpartition(";")
-        yield from ((number, each) for each in text.split(";") if each)
-    if begun:
-        raise file.error(number, "it ends with a backslash, and no line follows")
+        else:
+            texts = _VANISHING.sub("", line.text.partition("//")[0]).split(";")
+            yield from ((line.number, text) for text in texts if text)
 
 
 def _number(n: mpz, text: str) -> Number:
