@@ -17,6 +17,7 @@ from warpmath.cli.dropin import main as dropin_main
 # Two primes too large for any test's bounds to find. Their product has 245 bits.
 P, Q = (int(gmpy2.next_prime(base**power)) for base, power in ((3, 75), (7, 45)))
 HARD = P * Q
+P16 = 1238926361552897  # Sigma 3:19 finds it, with 10433 as its last prime.
 
 
 def random_prime(bits, rng):

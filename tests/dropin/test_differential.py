@@ -9,7 +9,7 @@ import pytest
 
 from warpmath.ecm.dropin import bounds
 
-from support import HARD, dropin, order_after_stage1, padded, process, random_prime, save_lines
+from support import HARD, P16, dropin, order_after_stage1, padded, process, random_prime, save_lines
 
 COMPARED = ("METHOD", "PARAM", "SIGMA", "A", "B1", "N", "X", "CHECKSUM")
 
@@ -74,9 +74,9 @@ def test_stage1_gives_the_same_lines_statuses_and_residues(gmp_ecm, tmp_path, se
 
 def test_the_line_after_a_find_is_the_cofactors_own(gmp_ecm, tmp_path):
     words = ["-sigma", "3:19", "-savea", tmp_path / "save", 10433, 0]
-    n = 1238926361552897 * random_prime(95, random.Random(1)) * random_prime(100, random.Random(2))
+    n = P16 * random_prime(95, random.Random(1)) * random_prime(100, random.Random(2))
     assert dropin(n, *words).returncode == 6
-    process(gmp_ecm, n // 1238926361552897, *words)
+    process(gmp_ecm, n // P16, *words)
     ours, theirs = ([line.get(tag) for tag in COMPARED] for line in save_lines(tmp_path / "save"))
     assert ours == theirs
 
@@ -109,6 +109,15 @@ def test_stage2_of_p_minus_1_and_p_plus_1(gmp_ecm, method, last):
     mine, other = dropin(padded(p), *words, b2), process(gmp_ecm, padded(p), *words, b2)
     assert (finds(mine), mine.returncode) == (finds(other), other.returncode) == ([(2, p)], 14)
     assert dropin(padded(p), *words, 0).returncode == 0
+
+
+@pytest.mark.parametrize("b1", [244**2, 244**2 + 1])
+def test_p_plus_1_takes_in_n_squared_minus_1_from_the_same_b1(gmp_ecm, tmp_path, b1):
+    words = [padded(P16), "-pp1", "-x0", 7, "-savea", tmp_path / "save", b1, 0]
+    assert padded(P16).bit_length() == 245
+    assert dropin(*words).returncode == process(gmp_ecm, *words).returncode == 0
+    ours, theirs = save_lines(tmp_path / "save")
+    assert ours["X"] == theirs["X"]
 
 
 def test_a_point_of_order_two_is_a_find_of_step_1(gmp_ecm):

@@ -13,9 +13,8 @@ import pytest
 from warpmath.ecm import saved
 from warpmath.ecm.dropin import hardware, saving
 
-from support import DROPIN, HARD, dropin, padded, planted, process, residue, save_lines
+from support import DROPIN, HARD, P16, dropin, padded, planted, process, residue, save_lines
 
-P16 = 1238926361552897
 PM1, PP1 = 8 * 30011 + 1, 30 * 30011 - 1  # Both are prime.
 STARTS = {
     "param 3": (padded(P16), "-sigma 3:19", 10000),

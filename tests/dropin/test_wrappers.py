@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import DROPIN, HARD, dropin, padded, planted, process, residue, save_lines
-
-P16 = 1238926361552897  # Sigma 3:19 finds it with 10433 as its last prime.
+from support import DROPIN, HARD, P16, dropin, padded, planted, process, residue, save_lines
 
 
 def test_yafu(card, tmp_path):

@@ -17,7 +17,7 @@ _STRIDES_BEYOND = (690690, 1345890, 2852850, 5705700, 11741730, 23130030, 484984
 _MOST_BLOCKS = 6
 # For longer numbers, and for P-1 and P+1, it has other rules. They never round up by more than:
 _BLOCKS_MAX_BITS = 1920
-_LONG_MARGIN, _NEIGHBOUR_MARGIN, _SMALL_MARGIN = 1.8, 2.2, 5000
+_LONG_MARGIN, _NEIGHBOUR_MARGIN, _SMALL_MARGIN = 1.9, 2.2, 5000
 
 
 class Bounds(NamedTuple):

@@ -51,7 +51,7 @@ class Engine:
             return
         first = runs[0]
         runs = self._filled(runs, lambda run: run.needs_stage1 and run.kind == first.kind)
-        done, preload, seconds = first.bounds.done, first.preload, 0.0
+        done, preload, seconds = first.bounds.done, powers.preload(first), 0.0
         starts, leg = {run: run.start for run in runs}, self._hardware.leg(runs)
         while starts and not self._stop.is_set():
             b1 = min(done + leg, *(run.bounds.reached for run in starts))  # -I makes them differ.

@@ -20,6 +20,20 @@ from warpmath.ecm.dropin.runs import Outcome, Run
 _PIECE_SECONDS, _LEAST_PIECE = 0.05, 64  # Between two looks for a signal.
 
 
+def preload(run: Run) -> int:
+    """What stage 1 multiplies by, beside the lcm.
+
+    Each prime of the kth Fibonacci or Lucas number is +-1 mod k, and so is their product n. Like
+    GMP-ECM, P+1 therefore takes in n^2 - 1 where that costs little, unless n is itself prime.
+    """
+    n, bounds = run.number.n, run.bounds
+    has_stage1 = run.method == "P+1" and (bounds.b1 > bounds.done or run.preload > 1)
+    is_cheap = (n.bit_length() - 1) ** 2 < bounds.b1
+    return run.preload * (
+        int(n * n - 1) if has_stage1 and is_cheap and not gmpy2.is_prime(n) else 1
+    )
+
+
 def stage1(run: Run, x: mpz, done: int, b1: int, preload: int, stop: threading.Event) -> Outcome:
     """Take x from `done` on to b1, or as far as it gets before a stop."""
     n, reached = run.number.n, done
