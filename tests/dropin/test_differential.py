@@ -111,10 +111,10 @@ def test_stage2_of_p_minus_1_and_p_plus_1(gmp_ecm, method, last):
     assert dropin(padded(p), *words, 0).returncode == 0
 
 
-@pytest.mark.parametrize("b1", [244**2, 244**2 + 1])
+@pytest.mark.parametrize("b1", [243**2, 243**2 + 1])
 def test_p_plus_1_takes_in_n_squared_minus_1_from_the_same_b1(gmp_ecm, tmp_path, b1):
     words = [padded(P16), "-pp1", "-x0", 7, "-savea", tmp_path / "save", b1, 0]
-    assert padded(P16).bit_length() == 245
+    assert padded(P16).bit_length() == 244
     assert dropin(*words).returncode == process(gmp_ecm, *words).returncode == 0
     ours, theirs = save_lines(tmp_path / "save")
     assert ours["X"] == theirs["X"]
