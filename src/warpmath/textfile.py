@@ -61,7 +61,7 @@ class TextFile:
             if text is None:
                 yield None
                 continue
-            if "\0" in text:
+            if number == 1 and "\0" in text.partition("\n")[0]:  # Later, it is one bad line.
                 raise InputError(f"{self.name} holds binary data, not text in UTF-8 or UTF-16")
             # Files that were joined have a byte-order mark in the middle.
             *ends, rest = text.replace("\ufeff", "").split("\n")

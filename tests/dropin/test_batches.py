@@ -101,6 +101,18 @@ def test_a_find_in_step_1_does_not_cancel_step_2(card, tmp_path):
     assert (done.stdout, done.returncode) == (f"{p} {n // p}\n", 6)
 
 
+def test_curves_that_could_not_be_built_start_again(card, tmp_path):
+    words = ["-gpu", "-gpucurves", 32, "-sigma", "0:100", "-save", tmp_path / "save", 6, 20]
+    assert "Computing 32 Step 2" in dropin(15 * HARD, *words).stdout
+    assert [line["N"] for line in save_lines(tmp_path / "save")] == [str(HARD)] * 32
+
+
+def test_an_earlier_find_hides_no_point_of_order_two():
+    assert dropin(padded(3, 31), "-q", "-c", 2, "-sigma", "3:423414", 2, 0).stdout.startswith(
+        "3 31 "
+    )
+
+
 def test_c_counts_whole_batches(card, batches):
     done = dropin(HARD, "-cgbn", "-v", "-gpucurves", 32, "-c", 40, "-sigma", "3:9", 6, 0)
     assert re.findall(r"Run .*|sigma=.*", done.stdout) == [

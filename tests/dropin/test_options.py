@@ -69,6 +69,10 @@ def test_a_denominator_that_has_no_inverse_is_a_find():
     assert (done.stdout, done.returncode) == (f"7 {P}\n", 14)
 
 
+def test_sigma_0_is_a_random_one():
+    assert re.search(r"sigma=3:\d\d", dropin(HARD, "-sigma", "3:0", 10).stdout)
+
+
 def test_primetest_and_timestamp():
     done = dropin(f"{P}\n{HARD}", "-primetest", "-timestamp", 10, 0)
     assert done.stdout.count("probably prime") == done.stdout.count("Using") == 1

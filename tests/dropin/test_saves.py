@@ -61,8 +61,9 @@ def test_lines_of_7_0_5_without_param_keep_their_curves(tmp_path):
                 for line in save_lines(tmp_path / name)
             )
         )
-        params = [curve.sigma.param for curve in saved.read(tmp_path / "old")]
-        assert params[2:] == [param] * 6
+        assert [curve.sigma.param for curve in saved.read(tmp_path / "old")] == [param] * 8
+        for line in (tmp_path / "old").read_text().splitlines():
+            assert f"sigma={param}:" in dropin(line, "-resume", "-", 50, 0).stdout
 
 
 def test_bad_lines_are_reported_and_skipped(tmp_path):
@@ -77,6 +78,18 @@ def test_bad_lines_are_reported_and_skipped(tmp_path):
         "warpmath-ecm: standard input, line 5: 'hello' is not a save line; skipping it",
     ]
     assert done.stdout.count("Step 2 took") == 2 and done.returncode == 0
+
+
+def test_a_tail_of_zeros_is_one_bad_line(tmp_path):
+    dropin(HARD, "-c", 2, "-save", tmp_path / "save", 50, 0)
+    done = dropin((tmp_path / "save").read_text() + "\0" * 300, "-resume", "-", 50)
+    assert done.stdout.count("Step 2 took") == 2 and "line 3: " in done.stderr
+
+
+def test_a_checkpoint_goes_through_a_link(tmp_path):
+    (tmp_path / "link").symlink_to("target")
+    dropin(HARD, "-chkpnt", tmp_path / "link", 50, 0)
+    assert (tmp_path / "link").is_symlink() and save_lines(tmp_path / "target")[0]["B1"] == "50"
 
 
 def test_adjacent_lines_share_their_finds(tmp_path):
@@ -95,6 +108,7 @@ def test_adjacent_lines_share_their_finds(tmp_path):
         ("2^3!", 64, False),
         ("2^(2+1)#", 64, False),
         ("3!#", 30, False),
+        ("5!!", 15, False),
         ("17#5", 85085, True),
         ("2^3^2", 64, True),
         ("9!3.5", 810, True),
@@ -111,7 +125,8 @@ def test_gmp_ecm_reads_our_n_as_we_do(gmp_ecm, tmp_path, text, value, is_kept):
 
 def test_an_existing_file_is_never_overwritten(tmp_path):
     (save := tmp_path / "save").write_text("METHOD=EC")
-    for words in (["-save", save], ["-savea", save, "-resume", save], ["-savea", tmp_path]):
+    twice = [["-savea", save, option, save] for option in ("-resume", "-chkpnt")]
+    for words in (["-save", save], ["-savea", tmp_path], *twice):
         done = dropin(HARD, *words, 10)
         assert done.returncode == 1 and "Using" not in done.stdout
     assert save.read_text() == "METHOD=EC"

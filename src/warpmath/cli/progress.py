@@ -19,8 +19,8 @@ _UNITS = ((365 * 86400, "years"), (86400, "days"), (3600, "h"), (60, "min"))
 
 class Display:
     def __init__(self) -> None:
-        self._terminal = bool(sys.stderr) and sys.stderr.isatty()
-        self._gap = _FIRST_BAR_SECONDS if self._terminal else _FIRST_LINE_SECONDS
+        self.is_terminal = bool(sys.stderr) and sys.stderr.isatty()
+        self._gap = _FIRST_BAR_SECONDS if self.is_terminal else _FIRST_LINE_SECONDS
         self._due = time.monotonic() + self._gap
         self._bar: rich.progress.Progress | None = None
 
@@ -32,11 +32,11 @@ class Display:
             else:
                 messages.say(event.description)
         elif time.monotonic() >= self._due and event.rate:
-            if self._terminal:
+            if self.is_terminal:
                 self._draw(event)
             else:
                 messages.say(f"{event.task}: {_figures(event)}")
-            self._gap = _BAR_SECONDS if self._terminal else min(2 * self._gap, _LONGEST_LINE_GAP)
+            self._gap = _BAR_SECONDS if self.is_terminal else min(2 * self._gap, _LONGEST_LINE_GAP)
             self._due = time.monotonic() + self._gap
 
     def close(self) -> None:

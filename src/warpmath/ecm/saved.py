@@ -1,16 +1,18 @@
 """Read the save files of GMP-ECM, AVX-ECM, Prime95 and warpmath."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from warpmath.ecm import saveline
+from warpmath.ecm import saveline, scalar
 from warpmath.ecm.curves import BY_A, Curve, Sigma
 from warpmath.ecm.saveline import SavedCurve
 from warpmath.errors import InputError
 from warpmath.textfile import TextFile
 
+_MOST_REDONE_WORK = 500 * 200_000  # Bits times B1: about two seconds on the host.
 _FORGOTTEN: dict[str, str] = {}  # A long file's texts would take most of the memory.
 
 _log = logging.getLogger(__name__)
@@ -69,29 +71,43 @@ def arrivals(file: TextFile) -> Iterator[SavedCurve | BadLine | None]:
 class _Families:
     """A line without PARAM means param 0, but GMP-ECM 7.0.5 also leaves out its default, param 1.
 
-    Stage 2 on the wrong curve would waste all of stage 1. Three in four of those residues cannot
-    be on param 0's curve, and the first that cannot speaks for the lines after it.
+    Stage 2 on the wrong curve would waste all of stage 1, so for its lines the residue decides.
+    Three in four cannot be on the other curve. The rest follow the line before; and the first is
+    computed again, unless that is slow and the default has to be presumed.
     """
 
     def __init__(self) -> None:
-        self._means_one = False
+        self._latest: bool | None = None
 
     def settle(self, curve: SavedCurve) -> SavedCurve:
         is_doubtful = "PARAM" not in curve.fields and curve.sigma.param == 0
-        if not (is_doubtful and curve.fields.get("PROGRAM", "").startswith("GMP-ECM 7")):
+        is_theirs = curve.fields.get("PROGRAM", "").startswith("GMP-ECM 7")
+        if not (is_doubtful and is_theirs and curve.b1) or curve.sigma.value >> 32:
             return curve
-        other = Sigma(1, curve.sigma.value)
-        if other.value >> 32 or not _fits(curve, other):
-            return curve
-        if not (self._means_one or _fits(curve, curve.sigma)):
-            self._means_one = True
-            notice = "from line %d on, lines without PARAM hold residues of param 1, not of param 0"
-            _log.warning(notice, curve.line)
-        return curve._replace(sigma=other) if self._means_one else curve
+        other = curve._replace(sigma=Sigma(1, curve.sigma.value))
+        is_other = _fits(other)
+        if is_other and _fits(curve):
+            is_other = _is_made_so(other) if self._latest is None else self._latest
+        if is_other and not self._latest:
+            _log.warning("line %d has no PARAM, but is GMP-ECM's default, param 1", curve.line)
+        self._latest = is_other
+        return other if is_other else curve
 
 
-def _fits(curve: SavedCurve, sigma: Sigma) -> bool:
+def _fits(line: SavedCurve) -> bool:
     try:
-        return Curve.build(curve.n, sigma).may_reach(curve.x, doubled=(curve.b1 or 1) > 1)
+        return Curve.build(line.n, line.sigma).may_reach(line.x, doubled=line.b1 != 1)
     except ZeroDivisionError:
         return True
+
+
+def _is_made_so(line: SavedCurve) -> bool:
+    b1, curve = line.b1 or 1, Curve.build(line.n, line.sigma)
+    if b1 * max(line.n.bit_length(), 500) > _MOST_REDONE_WORK:
+        return True
+    primes = (piece for _, piece in scalar.prime_pieces(b1, 1, b1))
+    try:
+        x = curve.multiple(math.prod(primes) * scalar.repeated_primes(b1, 1), curve.x0)
+    except ZeroDivisionError:
+        return False
+    return bool(x == line.x)

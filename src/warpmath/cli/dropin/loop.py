@@ -105,12 +105,18 @@ class Loop:
                 self._out.curve_found(run, indices[run], stage, factor)
 
         self._out.using(runs, is_batch=True)
-        started = time.process_time()
-        self._engine.stage1(runs)
-        for run in runs:
-            announce(1, run)
-        self._out.batch_step1([run.first for run in runs], time.process_time() - started)
-        finds = self._part(runs, 1, [run.first for run in runs], 0)
+        waiting, finds = runs, 0
+        while (
+            waiting
+        ):  # A curve that met a factor while it was being built starts again without it.
+            started, before = time.process_time(), number.n
+            self._engine.stage1(waiting)
+            for run in waiting:
+                announce(1, run)
+            self._out.batch_step1([run.first for run in waiting], time.process_time() - started)
+            finds = self._part(runs, 1, [run.first for run in waiting], finds)
+            has_more = number.n < before and not number.is_over
+            waiting = [run for run in runs if has_more and run.needs_stage1]
         if self._file:  # Now, since stage 2 can take hours.
             self._file.append(runs)
         going_on = [run for run in runs if run.second or run.needs_stage2]

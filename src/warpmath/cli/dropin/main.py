@@ -61,8 +61,9 @@ def _run(request: Request) -> int:
     from warpmath.textfile import TextFile
 
     path = request.inp if request.resume is None else request.resume
-    if request.save and os.path.realpath(request.save) == os.path.realpath(path):
-        raise InputError(f"{path} cannot be both read and saved to")
+    files = [os.path.realpath(name) for name in (path, request.save, request.checkpoint) if name]
+    if len(set(files)) < len(files):
+        raise InputError("the input, the save file and the checkpoint must be different files")
     stop = threading.Event()
     with ExitStack() as resources:
         if request.save is not None or request.gpu:  # There are residues or finds to keep.

@@ -106,7 +106,7 @@ def _read_option(request: Request, option: str, value: Callable[[], str]) -> Non
             _set_param(request, value())
         case "-sigma":
             param, colon, sigma = value().rpartition(":")
-            request.sigma = _integer(option, sigma)
+            request.sigma = _integer(option, sigma) or None  # As in GMP-ECM, 0 is a random one.
             if colon:
                 _set_param(request, param)
         case "-A":

@@ -40,7 +40,7 @@ class Transcript:
         self._line(f"GPU: will use device {name}, {capability}, {size}.", verbosity=2)
 
     def progress(self, event: Progress) -> None:
-        if self._request.verbosity > 1:
+        if self._request.verbosity > 1 and self._display.is_terminal:  # Sage takes it for an error.
             self._display.show(event)
 
     def introduce(self, run: Run) -> None:

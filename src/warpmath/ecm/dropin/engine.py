@@ -59,7 +59,7 @@ class Engine:
             seconds += leg_seconds / len(starts)
             starts, done, preload = {}, b1, 1
             for run, outcome in outcomes.items():
-                if outcome.divisor == 1 and outcome.b1 < run.bounds.reached:
+                if outcome.divisor == outcome.order_two == 1 and outcome.b1 < run.bounds.reached:
                     starts[run] = outcome.x
                 run.first = outcome._replace(seconds=None if run in starts else seconds)
             if self._request.checkpoint:
@@ -128,12 +128,12 @@ class Engine:
             return outcomes, 0.0
 
         def keep(span: range, stages: Stages) -> None:
-            found = stages.divisors.found
-            if device.isa != CUDA:  # As in GMP-ECM. On a card, stage 2 finds them.
-                found = _points_of_order_two(stages) | found
+            curves = stages.batch.residue_curves(range(stages.batch.count))
             for lane, (n, x) in enumerate(stages.residues()):
-                divisor = found.get(lane, mpz(1))
-                outcomes[runs[span[lane]]] = Outcome(divisor, None, without(n, divisor), x, b1)
+                # For a card's many curves this would be slow, and stage 2 finds the same.
+                order_two = mpz(1) if device.isa == CUDA else gmpy2.gcd(next(curves).cubic(x), n)
+                divisor = stages.divisors.found.get(lane, mpz(1))
+                outcomes[runs[span[lane]]] = Outcome(divisor, None, n, x, b1, order_two)
 
         lineup = _lineup(runs, [*given.values()], done, preload)
         device = self._hardware.device(runs[0])
@@ -187,12 +187,6 @@ class Engine:
         with Search({}, cancel=self._stop) as search:
             runner.run(job, range(job.count), [device], search, accept, report)
         return time.perf_counter() - started
-
-
-def _points_of_order_two(stages: Stages) -> dict[int, mpz]:
-    """By lane, the part of N modulo which stage 1 has ended on a point with y = 0."""
-    curves = enumerate(stages.batch.residue_curves(range(stages.batch.count)))
-    return {lane: gmpy2.gcd(curve.cubic(curve.x0), curve.n) for lane, curve in curves}
 
 
 def _lineup(runs: list[Run], starts: list[mpz], done: int, preload: int) -> Lineup:

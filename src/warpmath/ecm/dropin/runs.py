@@ -57,6 +57,8 @@ class Outcome(NamedTuple):
     """Stage 1 leaves the residue x modulo this part of the number, with the bound b1."""
     x: mpz = mpz(0)
     b1: int = 1
+    order_two: mpz = mpz(1)
+    """Modulo this, the residue has y = 0. As in GMP-ECM, it is the find if there is no other."""
 
 
 @dataclass(eq=False, slots=True)
@@ -76,7 +78,10 @@ class Run:
 
     def factor(self, outcome: Outcome | None) -> mpz:
         """What the outcome holds of the number as it is now."""
-        return gmpy2.gcd(outcome.divisor, self.number.n) if outcome else mpz(1)
+        if outcome is None:
+            return mpz(1)
+        factor = gmpy2.gcd(outcome.divisor, self.number.n)
+        return factor if factor > 1 else gmpy2.gcd(outcome.order_two, self.number.n)
 
     @property
     def residue(self) -> mpz | None:

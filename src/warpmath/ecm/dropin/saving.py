@@ -4,7 +4,6 @@ import errno
 import fcntl
 import os
 import re
-import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,8 +14,8 @@ from warpmath.ecm.dropin.runs import Run
 from warpmath.errors import InputError, WarpmathError
 
 _PAGE_BYTES = 4096  # A fatal signal can end a write only where a page does.
-# GMP-ECM misreads a factorial or a primorial in an exponent, or after another: 2^3! and 3!#.
-_MISREAD = re.compile(r"\^(?:-*\w+|.*[)\]}])[!#]|[!#][0-9]+[!#]|!#|#[!#]")
+# GMP-ECM misreads a factorial or a primorial in an exponent, or after another: 2^3!, 3!# and 5!!.
+_MISREAD = re.compile(r"\^(?:-*\w+|.*[)\]}])[!#]|[!#][0-9]+[!#]|[!#][!#]")
 
 
 class Appender:
@@ -38,7 +37,7 @@ class Appender:
         if not lines:
             return
         try:  # It is opened anew each time, since people move a long run's file away.
-            if os.path.exists(self._path) and not stat.S_ISREG(os.stat(self._path).st_mode):
+            if _is_special(self._path):
                 with open(self._path, "ab") as stream:
                     stream.writelines(lines)
                 return
@@ -51,11 +50,15 @@ class Appender:
 
 def replace(path: str, runs: Iterable[Run]) -> None:
     """A checkpoint: the file holds these runs' residues, or else what it held before."""
-    draft = Path(f"{path}.{os.getpid()}.part")
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f"{target.name}.{os.getpid()}.part")
     try:
-        if lines := [line for run in runs if (line := _line(run))]:
-            draft.write_text("".join(lines), "utf-8")
-            draft.replace(path)
+        text = "".join(line for run in runs if (line := _line(run)))
+        if text and _is_special(path):
+            Path(path).write_text(text, "utf-8")
+        elif text:
+            draft.write_text(text, "utf-8")
+            draft.replace(target)
     except OSError as error:
         with suppress(OSError):
             draft.unlink()
@@ -74,6 +77,11 @@ def _line(run: Run) -> str | None:
         "TIME": time.ctime(),
     }
     return saveline.write(text, number.n, run.sigma, run.first.b1, x, run.method, **notes)
+
+
+def _is_special(path: str) -> bool:
+    """A pipe or a device."""
+    return os.path.exists(path) and not os.path.isfile(path)
 
 
 def _lock(descriptor: int) -> None:
