@@ -1,0 +1,1 @@
+"""Quadratic equations over GF(2)."""

@@ -1,0 +1,54 @@
+"""A system of quadratic equations over GF(2), as the user gave it, and plain evaluation.
+
+A polynomial is an integer with one bit a monomial. Bit 0 is the constant, and `term` places the
+others in an order that does not depend on the number of variables. A point is an integer too, whose
+bit i is the value of variable i.
+"""
+
+from dataclasses import dataclass, field
+
+MAX_VARIABLES = 1024
+CONSTANT = 0
+
+
+def term(i: int, j: int) -> int:
+    """The bit of x_i x_j; and with i = j, of x_i."""
+    low, high = (i, j) if i <= j else (j, i)
+    return 1 + high * (high + 1) // 2 + low
+
+
+def term_count(variables: int) -> int:
+    return 1 + variables * (variables + 1) // 2
+
+
+@dataclass(frozen=True)
+class System:
+    """Equations of the form polynomial = 0. `read` and `generate` make them."""
+
+    variables: tuple[str, ...]
+    polynomials: tuple[int, ...] = field(repr=False)
+    """One for each equation, in order. How they are encoded is not part of the interface."""
+
+    @property
+    def equations(self) -> int:
+        return len(self.polynomials)
+
+
+def monomials_at(point: int) -> int:
+    """The monomials that are 1 there."""
+    values = 1 << CONSTANT
+    for j in range(point.bit_length()):
+        if point >> j & 1:
+            values |= (point & ((2 << j) - 1)) << term(0, j)
+    return values
+
+
+def failures(system: System, point: int) -> list[int]:
+    """The equations that do not hold at this point, counted from 0."""
+    values = monomials_at(point)
+    return [i for i, each in enumerate(system.polynomials) if (each & values).bit_count() & 1]
+
+
+def as_bits(point: int, variables: int) -> str:
+    """One character a variable, with the first on the left."""
+    return f"{point:0{variables}b}"[::-1] if variables else ""
