@@ -1,0 +1,87 @@
+"""A stretch of a user's text that knows where it came from, so that an error can name its line."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from warpmath.errors import InputError, excerpt
+from warpmath.mq.formats import files
+from warpmath.mq.formats.limits import MAX_LINES
+
+_LINE = re.compile(r"\S.*")
+_COMMENT = re.compile(r"#.*|/(?<![\w)]/)/.*|/\*(?s:.*?)(\*/|\Z)")
+_TYPESET = {"\u2212": "-", "\u2295": "+", "\u00b7": "*", "\u00d7": "*", "\ufeff": "", "\u200b": ""}
+
+
+class Passage(NamedTuple):
+    text: str
+    origin: str
+    line: int | None = None
+    """Of its first character. None where the origin says enough, as "equation 3" does."""
+
+    def error(self, cause: object, offset: int = 0) -> InputError:
+        line = self.part(offset, offset).line
+        return InputError(f"{self.origin}{'' if line is None else f', line {line}'}: {cause}")
+
+    def end(self) -> "Passage":
+        return self.part(len(self.text.rstrip()))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Adds this place to an InputError that has none."""
+        try:
+            yield
+        except InputError as error:
+            raise self.stripped().error(error) from None
+
+    @property
+    def quoted(self) -> str:
+        return f"'{excerpt(self.text.strip(), 40)}'"
+
+    def part(self, start: int, end: int | None = None) -> "Passage":
+        line = self.line and self.line + self.text.count("\n", 0, start)
+        return Passage(self.text[start:end], self.origin, line)
+
+    def stripped(self) -> "Passage":
+        text = self.text.rstrip()
+        return self.part(len(text) - len(text.lstrip()), len(text))
+
+    def parts(self, spans: Iterable[tuple[int, int]]) -> Iterator["Passage"]:
+        """For ascending spans. It counts each line break once, where `part` would start anew."""
+        line, counted = self.line, 0
+        for start, end in spans:
+            line, counted = line and line + self.text.count("\n", counted, start), start
+            yield Passage(self.text[start:end], self.origin, line)
+
+    def lines(self) -> Iterator["Passage"]:
+        """Stripped, and without the blank ones."""
+        found = _LINE.finditer(self.text)
+        return self.parts((each.start(), each.start() + len(each[0].rstrip())) for each in found)
+
+
+def of_file(path: files.FilePath) -> Passage:
+    data = files.load(path)
+    # A comment in a legacy encoding does no harm. Elsewhere, its line is refused.
+    return of_text(data.decode(json.detect_encoding(data), "replace"), files.name_of(path))
+
+
+def of_text(text: str, origin: str, line: int | None = 1) -> Passage:
+    """With plain line breaks and signs, and without comments, which any format may have."""
+    if "\0" in text:
+        raise InputError(f"{origin} holds binary data, not text in UTF-8 or UTF-16")
+    for typeset, plain in {"\r\n": "\n", "\r": "\n", **_TYPESET}.items():
+        text = text.replace(typeset, plain)
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{origin} is too large: the limit is {MAX_LINES:,} lines")
+    if "#" in text or "/" in text:
+        text = _COMMENT.sub(_line_breaks, text, MAX_LINES)
+    if not text or text.isspace():
+        raise InputError(f"{origin} is empty")
+    return Passage(text, origin, line)
+
+
+def _line_breaks(comment: re.Match[str]) -> str:
+    """A block that is never closed stays, to be refused."""
+    return comment[0] if comment[1] == "" else " " + "\n" * comment[0].count("\n")

@@ -1,0 +1,100 @@
+"""A solution as text, both ways."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+
+from warpmath.errors import InputError, excerpt
+from warpmath.mq.formats import STYLES, names, passage
+from warpmath.mq.system import MAX_VARIABLES, System
+
+_LONGEST_TEXT = 1 << 20
+_BITS = re.compile("[01]+")
+_HEX = re.compile("0[xX][0-9a-fA-F]+")
+_PAIR = re.compile(r"([^=]+)=\s*([01])(?:[\s,;]+|$)")
+_SPELLED_OUT = re.compile(r"\s*(?:$|[\[(]|0[xX]|[0-9][0-9\s,]*$|[^=/]+=)")
+
+
+def solution_writer(system: System, style: str) -> Callable[[str], str]:
+    """A function from a solution's bits, with the first variable on the left, to its text."""
+    if style == "names":
+        template = " ".join(f"{name.replace('%', '%%')}=%s" for name in system.variables)
+        return lambda bits: template % tuple(bits)
+    if style == "bits":
+        return str
+    if style == "fukuoka":
+        return lambda bits: f"[{', '.join(bits)}]"
+    if style == "hex":
+        width = f"0{(len(system.variables) + 3) // 4}x"
+        return lambda bits: "0x" + format(int(bits[::-1], 2), width)
+    raise InputError(f"the style must be one of {', '.join(STYLES)}, not {style!r}")
+
+
+def read_solution(source: object, system: System) -> int:
+    """A point, from a text in any style, a file that holds one, a sequence of bits or a mapping."""
+    if isinstance(source, str | os.PathLike):
+        if isinstance(source, str) and _is_text(source):
+            whole = passage.of_text(source, "the solution", None)
+        else:
+            whole = passage.of_file(source)
+        with whole.blamed():
+            return _from_text(whole.text.strip(), system.variables)
+    if isinstance(source, Mapping):
+        return _from_pairs([(str(name), bit) for name, bit in source.items()], system.variables)
+    if isinstance(source, Iterable) and not isinstance(source, set | frozenset):
+        return _from_values(list(islice(source, 2 * MAX_VARIABLES)), system.variables)
+    raise InputError(f"a solution must be a text, a path or bits, not {type(source).__name__}")
+
+
+def _is_text(source: str) -> bool:
+    if _BITS.fullmatch(source):
+        return True
+    return bool(_SPELLED_OUT.match(source)) and not os.path.isfile(source)
+
+
+def _from_text(text: str, variables: tuple[str, ...]) -> int:
+    if len(text) > _LONGEST_TEXT:
+        raise InputError("it is too long for one solution")
+    if _HEX.fullmatch(text):
+        if (point := int(text, 16)) >> len(variables):
+            raise InputError(f"{excerpt(text)} has more bits than the {len(variables)} variables")
+        return point
+    if "=" in text:
+        pairs, position = [], 0
+        while match := _PAIR.match(text, position):
+            pairs.append((match[1].strip(), match[2]))
+            position = match.end()
+        if position < len(text):
+            raise InputError(f"'{excerpt(text[position:], 40)}' is not NAME=0 or NAME=1")
+        return _from_pairs(pairs, variables)
+    if text[0] in "[(":
+        if text[0] + text[-1] not in ("[]", "()"):
+            raise InputError("its bracket is not closed; it may be cut short")
+        text = text[1:-1]
+    values = text.replace(",", " ").split()
+    if re.search(r"\]\s*\[", text) or (values[1:] and len(values[0]) >= len(variables) > 1):
+        raise InputError("it must hold one solution, and nothing else")
+    return _from_values(list(values[0] if len(values) == 1 else values), variables)
+
+
+def _from_pairs(pairs: Iterable[tuple[str, object]], variables: tuple[str, ...]) -> int:
+    values, known = dict[str, object](), set(variables)
+    for name, value in pairs:
+        if (name := names.spelling(name)) not in known:
+            raise InputError(f"the system has no variable {excerpt(name)}")
+        if name in values:
+            raise InputError(f"{excerpt(name)} is given twice")
+        values[name] = value
+    if missing := [name for name in variables if name not in values]:
+        raise InputError(f"{excerpt(missing[0])} is given no value")
+    return _from_values([values[name] for name in variables], variables)
+
+
+def _from_values(values: list[object], variables: tuple[str, ...]) -> int:
+    for value in values:
+        if getattr(value, "ndim", 0) or value not in (0, 1, "0", "1"):
+            raise InputError(f"a value must be 0 or 1, not '{excerpt(str(value), 20)}'")
+    if len(values) != len(variables):
+        raise InputError(f"there are {len(values):,} values for {len(variables):,} variables")
+    return sum(1 << i for i, value in enumerate(values) if value in (1, "1"))
