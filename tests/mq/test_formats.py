@@ -206,6 +206,7 @@ def test_unused_and_cancelled_variables_stay():
         ("a*b*c*d", 1, "has degree 4"),
         ("f1: x + 1", 1, "':' has no place"),
         ("x y + 1", 1, "operator is missing"),
+        ("Title,,\nx,y\nx*y + 1", 1, "missing before this comma"),
         ("x + + y", 1, "term is missing"),
         ("x + y = 1 = z", 1, "one equals sign"),
         ("x + 1/2", 1, "division"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from warpmath.errors import InputError, excerpt
 from warpmath.mq.formats import names
@@ -14,6 +15,7 @@ _TOKEN = re.compile(
     r"|(?:\^|\*\*)\s*(?P<exponent>[0-9]+|\(\s*[0-9]+\s*\))|\\\n|\*\*|==|\S"
 )
 _FACTOR = re.compile(rf"\s*(?:({names.NAME})(?:\^[1-9])?|([0-9]+))\s*")
+_GROUP = re.compile(r"\(([^()=]*)\)")
 _EQUALS = ("=", "==")
 _MOST_REMEMBERED = 1 << 20
 _ADVICE = {
@@ -78,11 +80,16 @@ class Parser:
         return self._equations.variable(self._spell(name))
 
     def _nested(self, equation: Passage) -> Polynomial:
-        state, offset, previous = _State(self._equations), 0, ""
+        state, offset, position, previous = _State(self._equations), 0, 0, ""
         try:
-            for token in _TOKEN.finditer(equation.text):
+            while token := _TOKEN.search(equation.text, position):
+                offset, position = token.span()
+                if state.factor is None and (group := _GROUP.match(equation.text, offset)):
+                    with suppress(InputError):  # The slower way will then say what is wrong.
+                        state.factor = self._plain_sum(group[1])
+                        position, previous = group.end(), ")"
+                        continue
                 if token[0] != "\\\n":
-                    offset = token.start()
                     self._step(state, token, previous)
                     previous = token[0]
             if state.factor is None:

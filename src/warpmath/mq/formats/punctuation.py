@@ -75,6 +75,8 @@ def equations_in(items: list[Item], is_delimited: bool) -> Iterator[Passage]:
     groups: list[list[Item]] = [[]]
     for item in items:
         groups[-1].append(item)
+        if item.separator == "," and not any(each.text for each in groups[-1]):
+            raise item.passage.error("an equation is missing before this comma")
         if item.separator in (",", ";"):
             groups.append([])
     filled = [[item for item in group if item.text] for group in groups]
