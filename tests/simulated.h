@@ -86,6 +86,11 @@ static unsigned __ballot_sync(unsigned, bool vote) {
   return votes;
 }
 
+static int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+static unsigned long long atomicAdd(unsigned long long* counter, unsigned long long amount) {
+  return (*counter += amount) - amount;
+}
+
 static void thread() {
   for (switch_to(kWarp);; switch_to(running + 1)) body(arguments, first_item + running);
 }

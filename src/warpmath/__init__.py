@@ -25,10 +25,11 @@ __all__ = [
     "factor",
     "factor_many",
     "list_devices",
+    "mq",
 ]
 
 if TYPE_CHECKING:
-    from warpmath import ecm
+    from warpmath import ecm, mq
     from warpmath.devices.report import DeviceStatus, list_devices
     from warpmath.ecm.factoring import Factorization, factor, factor_many
     from warpmath.ecm.factors import Factor
@@ -50,6 +51,7 @@ else:
             "factor": "ecm.factoring",
             "factor_many": "ecm.factoring",
             "list_devices": "devices.report",
+            "mq": "",
         },
     )
 

@@ -7,14 +7,13 @@ import time
 from typing import TYPE_CHECKING
 
 from warpmath.cli import messages
-from warpmath.jobs.events import Event, Found, Progress
+from warpmath.jobs.events import Event, Found, Progress, duration
 
 if TYPE_CHECKING:
     import rich.progress
 
 _FIRST_BAR_SECONDS, _BAR_SECONDS = 0.3, 0.2  # A short job shows no bar, and never imports Rich.
 _FIRST_LINE_SECONDS, _LONGEST_LINE_GAP = 1.0, 60.0  # Lines thin out, to keep a week's log short.
-_UNITS = ((365 * 86400, "years"), (86400, "days"), (3600, "h"), (60, "min"))
 
 
 class Display:
@@ -71,17 +70,10 @@ class Display:
 
 
 def _figures(event: Progress) -> str:
-    rate = f"{event.rate:,.0f}" if event.rate >= 100 else f"{event.rate:.3g}"
+    rate = f"{event.rate:,.0f}" if 100 <= event.rate < 1e7 else f"{event.rate:.3g}"
     figures = [f"{rate} {event.unit}/s"]
     if event.fraction is not None:
         figures.insert(0, f"{event.fraction:.0%}")
     if event.seconds_left is not None:
-        figures.append(f"{_duration(event.seconds_left)} left")
+        figures.append(f"{duration(event.seconds_left)} left")
     return ", ".join(figures)
-
-
-def _duration(seconds: float) -> str:
-    for length, unit in _UNITS:
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:.0f} s"

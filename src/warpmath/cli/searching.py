@@ -7,15 +7,15 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import closing
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from warpmath.cli import messages, options, process
 
 if TYPE_CHECKING:
     from warpmath.jobs.events import Event
-    from warpmath.jobs.search import SearchOptions, SearchResult
+    from warpmath.jobs.search import SearchOptions, SearchResult, Stopped
 
 _Result = TypeVar("_Result", bound="SearchResult")
 
@@ -25,59 +25,95 @@ _SIGNAL_STATUS_BASE = 128
 _STOP_PRECEDENCE = ("signal", "time", "limit", "found", "exhausted")
 
 
+class Session:
+    """Around a search: it catches signals, shows progress, and knows the exit status."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        from warpmath.cli.progress import Display
+
+        self._arguments, self._display = arguments, Display()
+        self._started, self._cancel = time.monotonic(), threading.Event()
+        self.options: SearchOptions = {
+            "device": arguments.device,
+            "threads": options.threads(arguments),
+            "seed": arguments.seed,
+            "time_limit": arguments.time_limit,
+            "journal": arguments.journal,
+            "progress": self._show,
+            "cancel": self._cancel,
+        }
+
+    def __enter__(self) -> Self:
+        self._resources = ExitStack()
+        self._caught = self._resources.enter_context(process.catching_signals(self._cancel))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.clear()
+        self._resources.close()
+
+    def clear(self) -> None:
+        """Make way for a line of output."""
+        self._display.close()
+
+    def note(self, text: str) -> None:
+        if not self._arguments.quiet:
+            self.clear()
+            messages.say(text)
+
+    def summary(self, results: Sequence[SearchResult]) -> dict[str, Any]:
+        """The keys that every search's JSON has, bar `covered`."""
+        return {
+            "complete": all(result.complete for result in results),
+            "stopped": _stopped(results),
+            "devices": list(dict.fromkeys(name for result in results for name in result.devices)),
+            "seconds": round(time.monotonic() - self._started, 3),
+        }
+
+    def status(self, stopped: Stopped) -> int:
+        """After a stop, it also says how to go on."""
+        if stopped not in ("signal", "time"):
+            return 0
+        cause = "interrupted" if stopped == "signal" else "stopped at the time limit"
+        advice = "run the same command to continue"
+        if not self._arguments.journal:
+            advice = "with --journal FILE, a search can be continued"
+        self.note(f"warpmath: {cause}; {advice}")
+        return _SIGNAL_STATUS_BASE + self._caught[0] if stopped == "signal" else _TIME_LIMIT_STATUS
+
+    def _show(self, event: Event) -> None:
+        sys.stdout.flush()  # Results come in bursts, and are flushed when work goes on.
+        if not self._arguments.quiet:
+            self._display.show(event)
+
+
 def run(
     arguments: argparse.Namespace,
     search: Callable[..., Iterable[_Result]],
     as_text: Callable[[_Result], str],
     as_json: Callable[[_Result], dict[str, Any]],
 ) -> int:
-    """`search` takes the SearchOptions. `as_json` gives a result's own keys, with `covered`."""
-    from warpmath.cli.progress import Display
+    """A search with a result for each input.
 
-    started, cancel, results = time.monotonic(), threading.Event(), []
-    with process.catching_signals(cancel) as caught, closing(Display()) as display:
-
-        def on_event(event: Event) -> None:
-            sys.stdout.flush()  # Results come in bursts, and are flushed when work goes on.
-            if not arguments.quiet:
-                display.show(event)
-
-        settings: SearchOptions = {
-            "device": arguments.device,
-            "threads": options.threads(arguments),
-            "seed": arguments.seed,
-            "time_limit": arguments.time_limit,
-            "journal": arguments.journal,
-            "progress": on_event,
-            "cancel": cancel,
-        }
-        for result in search(**settings):
+    `search` takes the SearchOptions. `as_json` gives a result's own keys, with `covered`.
+    """
+    results = []
+    with Session(arguments) as session:
+        for result in search(**session.options):
             results.append(result)
-            display.close()
+            session.clear()
             if not arguments.json:
                 print(as_text(result))
     sys.stdout.flush()
-    stopped = min((result.stopped for result in results), key=_STOP_PRECEDENCE.index)
     if arguments.json:
         entries = [as_json(r) | {"complete": r.complete, "stopped": r.stopped} for r in results]
-        report = {
-            "results": entries,
-            "complete": all(result.complete for result in results),
-            "stopped": stopped,
-            "covered": [entry["covered"] for entry in entries],
-            "devices": list(dict.fromkeys(name for result in results for name in result.devices)),
-            "seconds": round(time.monotonic() - started, 3),
-        }
-        print(json.dumps(report, check_circular=False))
-    if stopped not in ("signal", "time"):
-        return 0
-    cause = "interrupted" if stopped == "signal" else "stopped at the time limit"
-    advice = "run the same command to continue"
-    if not arguments.journal:
-        advice = "with --journal FILE, a search can be continued"
-    if not arguments.quiet:
-        messages.say(f"warpmath: {cause}; {advice}")
-    return _SIGNAL_STATUS_BASE + caught[0] if stopped == "signal" else _TIME_LIMIT_STATUS
+        report = {"results": entries, "covered": [entry["covered"] for entry in entries]}
+        print(json.dumps(report | session.summary(results), check_circular=False))
+    return session.status(_stopped(results))
+
+
+def _stopped(results: Sequence[SearchResult]) -> Stopped:
+    return min((result.stopped for result in results), key=_STOP_PRECEDENCE.index)
 
 
 def decimal(value: int) -> str:

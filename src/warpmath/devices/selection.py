@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from warpmath.devices.base import Device
 
 MAX_THREADS = 4096
+# For judging whether a job is small, before any device is opened.
+GPU_START_SECONDS, TYPICAL_GPU_ITEMS = 0.5, 16_896
 _SPELLING = re.compile(r"(auto|cpu|all|cuda)(?:(?<=cuda):([0-9]{1,4}(?:,[0-9]{1,4})*))?")
 
 _log = logging.getLogger(__name__)

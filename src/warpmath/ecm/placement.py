@@ -8,14 +8,12 @@ from gmpy2 import mpz
 from warpmath.arith import special
 from warpmath.arith.layout import CUDA_MAX_BITS, SPARE_BITS, Layout
 from warpmath.devices.base import CUDA, Device
-from warpmath.devices.selection import Selection
+from warpmath.devices.selection import GPU_START_SECONDS, TYPICAL_GPU_ITEMS, Selection
 from warpmath.ecm import shapes
 from warpmath.ecm.lineup import Roster
 from warpmath.ecm.shapes import COMPILE_SECONDS, Shape
 
-_GPU_START_SECONDS = 0.5
-# Stand-ins for devices that are not yet known.
-_TYPICAL_GPU_ITEMS = 16_896
+# A stand-in for a CPU that is not yet known.
 _TYPICAL_CPU_ISA, _TYPICAL_CPU_SLOWDOWN = "avx512ifma", 2
 _WORD_BITS = 32
 _SPECIAL_GAIN = 0.35  # The share of its time that a special form saves a number.
@@ -36,7 +34,7 @@ def devices_for(
         return products * shape.product_seconds(curves, wave_items)
 
     on_cpu = _TYPICAL_CPU_SLOWDOWN * seconds(_TYPICAL_CPU_ISA, selection.threads)
-    return selection.choose(small=on_cpu < _GPU_START_SECONDS + seconds(CUDA, _TYPICAL_GPU_ITEMS))
+    return selection.choose(small=on_cpu < GPU_START_SECONDS + seconds(CUDA, TYPICAL_GPU_ITEMS))
 
 
 def size_classes(

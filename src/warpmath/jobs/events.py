@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from warpmath.printable import Printable
 
+_UNITS = ((365 * 86400, "years"), (86400, "days"), (3600, "h"), (60, "min"))
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -26,3 +28,10 @@ class Found(Printable):
 
 
 Event = Progress | Found
+
+
+def duration(seconds: float) -> str:
+    for length, unit in _UNITS:
+        if (count := seconds / length) >= 2:
+            return f"{count:,.0f} {unit}" if count < 1e6 else f"{count:.1e} {unit}"
+    return f"{seconds:.0f} s"

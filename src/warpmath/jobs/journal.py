@@ -132,6 +132,12 @@ class Journal:
                 row = (_text(key), _spans_text(span), _text(find))
                 execute("INSERT OR IGNORE INTO finds VALUES (?, ?, ?)", row)
 
+    def forget_finds(self) -> None:
+        """So that a search which streams them does not fill the memory. A file keeps them."""
+        if self.path is None:
+            with self._transaction() as execute:
+                execute("DELETE FROM finds")
+
     def add_snapshot(self, key: Record, snapshot: Snapshot) -> None:
         state = (_spans_text(snapshot.span), _text(snapshot.position), snapshot.rows)
         with self._transaction(adding=key) as execute:

@@ -19,7 +19,7 @@ from warpmath.errors import CheckError, DeviceError, DeviceMemoryError, InputErr
 from warpmath.jobs import spans
 from warpmath.jobs.journal import History
 from warpmath.jobs.search import Search
-from warpmath.jobs.units import Job, Record, Snapshot, Worker
+from warpmath.jobs.units import Job, Record, Snapshot, UnitTooLarge, Worker
 
 SNAPSHOT_SECONDS = 30.0  # What a kill can lose, give or take a launch.
 _LEAST_RATE_SECONDS = 0.1  # Before this, set-up outweighs work and the rate is given as 0.
@@ -117,16 +117,21 @@ class _Runner:
             while self._queue() and (unit := self._claim(min(worker.unit_size(), most))):
                 try:
                     self._run_checked(device, worker, unit)
+                except UnitTooLarge:
+                    self._put_back(unit, self._fresh)
                 except DeviceMemoryError as error:
                     if not (most := spans.size(unit.span) // 2):
                         raise
                     _log.warning("%s; going on with smaller batches", error)
-                    with self._lock:
-                        self._fractions.pop(unit.span, None)
-                        self._begun.insert(0, unit)
+                    self._put_back(unit, self._begun)
         except BaseException:
             self.interrupted = True
             raise
+
+    def _put_back(self, unit: _Unit, queue: list[_Unit]) -> None:
+        with self._lock:
+            self._fractions.pop(unit.span, None)
+            queue.insert(0, unit)
 
     def _queue(self) -> list[_Unit]:
         return self._begun or (self._fresh if self._verdict == Verdict.CONTINUE else [])

@@ -15,6 +15,10 @@ Record = dict[str, Any]
 """Plain JSON data."""
 
 
+class UnitTooLarge(Exception):
+    """A unit has more finds than there is room for. Its worker will now ask for smaller ones."""
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """A checked state of an unfinished unit, from which any device can continue."""
@@ -48,7 +52,7 @@ class Worker(Protocol):
         """How many items this device should take at once."""
 
     def run(self, span: range, resume: Snapshot | None) -> Generator[Step, None, None]:
-        """Cover `span`, or raise `CheckError`."""
+        """Cover `span`, or raise `CheckError`; or `UnitTooLarge`, before it has yielded a find."""
 
 
 class Job(Protocol):

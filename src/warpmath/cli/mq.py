@@ -1,0 +1,177 @@
+"""Solve, verify or generate systems of quadratic equations over GF(2)."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+from warpmath.cli import options, searching
+from warpmath.cli.messages import say
+from warpmath.mq.formats import FORMATS, STYLES
+
+if TYPE_CHECKING:
+    from warpmath.mq.results import Result
+
+EXAMPLE = "warpmath mq solve system.txt --all"
+
+_WRONG_STATUS = 4
+_MOST_LISTED = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+
+    def action(function: Any, example: str) -> argparse.ArgumentParser:
+        name, text = function.__name__.lstrip("_"), function.__doc__
+        epilog = f"example: warpmath mq {name} {example}"
+        made = actions.add_parser(
+            name, help=text, description=text, epilog=epilog, allow_abbrev=False
+        )
+        made.set_defaults(action=function)
+        return made
+
+    solve = action(_solve, "system.txt --all --output-format bits")
+    verify = action(_verify, "system.txt 1010010011")
+    generate = action(_generate, "--variables 30 --equations 60 --seed 1 -o system.txt")
+    for reader in (solve, verify):
+        reader.add_argument("file", metavar="FILE", help="perhaps compressed; - is standard input")
+        reader.add_argument("--format", choices=FORMATS, help="by default, the content tells")
+
+    add = solve.add_argument
+    add("--all", action="store_true", help="go on after the first solution")
+    add("--limit", metavar="L", help="stop after L solutions; a million by default; implies --all")
+    add("--method", default="auto", help="auto (the default), fes or crossbred")
+    add("--degree", metavar="D", help="Crossbred's degree, 2 or 3")
+    add("--keep", metavar="K", help="the variables that Crossbred keeps linear")
+    add("--fix", action="append", default=[], metavar="x1=0,x2=1", help="give variables values")
+    add("--estimate", action="store_true", help="say how it would be solved, and how long it takes")
+    add("--output-format", choices=STYLES, default="names", help="of each solution's line")
+    options.add_search(solve)
+
+    verify.add_argument("solution", metavar="SOLUTION", help="bits, or a file with the answer")
+    options.add_common(verify)
+
+    add = generate.add_argument
+    add("--variables", required=True, metavar="N")
+    add("--equations", required=True, metavar="M")
+    add("--seed", metavar="S", help="the same seed gives the same system")
+    add("--no-plant", action="store_true", help="do not make sure of a solution")
+    add(
+        "-o", "--output", required=True, metavar="FILE", help="a new file in Fukuoka's format, or -"
+    )
+    options.add_common(generate)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    status: int = arguments.action(arguments)
+    return status
+
+
+def _solve(arguments: argparse.Namespace) -> int:
+    """Find a solution, or all of them."""
+    from warpmath.mq import formats, results
+    from warpmath.mq.solving import Solver
+    from warpmath.mq.wishes import Wishes
+
+    system, fix = formats.read(arguments.file, arguments.format), ",".join(arguments.fix)
+    chosen = (arguments.method, arguments.degree, arguments.keep, fix)
+    wishes = Wishes.read(system, arguments.all, arguments.limit, *chosen)
+    as_line, kept, count = formats.solution_writer(system, arguments.output_format), list[str](), 0
+
+    with searching.Session(arguments) as session:
+
+        def stream(solutions: list[str]) -> None:
+            nonlocal count
+            count += len(solutions)
+            if arguments.json:
+                kept.extend(solutions)
+            else:
+                session.clear()
+                print("\n".join(map(as_line, solutions)), flush=True)
+
+        result = Solver(system, wishes, arguments.estimate, session.note, stream).run(
+            **session.options
+        )
+    if arguments.json:
+        print(json.dumps(_as_json(result, sorted(kept)) | session.summary([result])))
+    elif arguments.estimate and result.stopped == "limit":
+        print(results.describe(result.method, result.parameters, result.expected_seconds))
+    elif result.complete and not count:
+        print("No solution" + f" with {fix}" * bool(wishes.fixed))
+    if result.stopped == "limit" and not arguments.estimate:
+        say(f"warpmath: stopped at the limit of {count:,} solutions; --limit raises it")
+    elif not arguments.estimate:
+        session.note(_summary(result, count))
+    return session.status(result.stopped)
+
+
+def _summary(result: Result, count: int) -> str:
+    found = f"{count:,} solution{'s' * (count != 1)}"
+    share = (
+        "the whole space"
+        if result.complete
+        else f"{result.covered / result.space:.2%} of the space"
+    )
+    searched = (
+        f"{found} after searching {share}" if result.stopped != "found" else "found a solution"
+    )
+    return f"{searched}, in {result.seconds:.2f} s"
+
+
+def _as_json(result: Result, solutions: list[str]) -> dict[str, Any]:
+    return {
+        "variables": result.variables,
+        "solutions": solutions,
+        "method": result.method,
+        "parameters": result.parameters,
+        "expected_seconds": float(f"{result.expected_seconds:.3g}"),
+        "phases": {name: round(seconds, 3) for name, seconds in result.phases.items()},
+        "candidates": result.candidates,
+        "covered": {"points": result.covered, "space": result.space},
+    }
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    """Check a solution. The status is 4 if it is wrong."""
+    from warpmath.errors import InputError
+    from warpmath.mq import formats, verification
+
+    if arguments.file == arguments.solution == "-":
+        raise InputError("the system and the solution cannot both come from standard input")
+    outcome = verification.verify(
+        formats.read(arguments.file, arguments.format), arguments.solution
+    )
+    failing = outcome.failing
+    if arguments.json:
+        print(json.dumps({"valid": bool(outcome), **vars(outcome)}))
+    elif failing:
+        listed = ", ".join(map(str, failing[:_MOST_LISTED])) + ", ..." * (
+            len(failing) > _MOST_LISTED
+        )
+        print(f"Wrong: it fails {len(failing):,} of {outcome.equations:,} equations: {listed}")
+    else:
+        print(f"Right: it satisfies each of the {outcome.equations:,} equations")
+    return _WRONG_STATUS if failing else 0
+
+
+def _generate(arguments: argparse.Namespace) -> int:
+    """Write a random system, by default with a planted solution."""
+    from warpmath.errors import InputError
+    from warpmath.mq import formats, generation
+
+    if arguments.json and arguments.output == "-":
+        raise InputError("with --json, the system must go to a file")
+    sizes = (arguments.variables, arguments.equations)
+    made = generation.generate(*sizes, seed=arguments.seed, plant=not arguments.no_plant)
+    if arguments.output == "-":
+        sys.stdout.writelines(formats.fukuoka_lines(made.system, made.seed))
+    else:
+        formats.write_fukuoka(made.system, arguments.output, made.seed)
+    if arguments.json:
+        report = {"variables": made.system.variables, "equations": made.system.equations}
+        print(json.dumps(report | {"seed": str(made.seed), "solution": made.solution}))
+    elif not arguments.quiet:
+        say(f"seed {made.seed}" + f", planted solution {made.solution}" * bool(made.solution))
+    return 0

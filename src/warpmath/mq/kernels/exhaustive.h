@@ -1,0 +1,165 @@
+// Exhaustive search, after Bouillaguet, Chen, Cheng, Chou, Niederhagen, Shamir and Yang (2010).
+//
+// A Gray code walks from one tile of 256 points to the next. With z = (h, l) a tile's 8 variables,
+//
+//   f(z) = (value + slopes . h) + (slopes . l) + products[z]
+//
+// and the last term is the same for every tile of every run. So a point costs one three-way XOR,
+// with a constant that CUDA reads from its arguments for nothing, and a share of a minimum.
+//
+// `sift` has two runs of 16 equations in each lane, and lists the tiles that hold a zero. `locate`
+// searches listed cubes with 32 other equations. Kept apart, they leave no lane waiting for another.
+
+#include "mq/kernels/lists.h"
+#include "mq/kernels/prefix.h"
+
+constexpr int kSideBits = 4, kSide = 1 << kSideBits;
+constexpr int kTileBits = 2 * kSideBits, kTile = 1 << kTileBits;
+constexpr int kMostInner = 24;
+
+struct Equations {
+  u32 products[kTile];
+  const u32* table;  // Symmetric, with zeros on the diagonal bar the constant.
+  u64 variables;     // At least kTileBits.
+  u64 shift;         // Added to the constant. The host plants a root with it.
+};
+
+// These note whether any word that they see is zero: in 32 bits, or in either 16.
+struct WholeZeros {
+  Word lowest = splat(~0u);
+
+  WM_INLINE void see(Word a, Word b) { lowest = least(lowest, kept(least(a, b))); }
+  WM_INLINE u32 runs() const { return zero_lanes(lowest); }
+};
+
+struct HalfZeros {
+#if defined(WM_ISA_CUDA) && __CUDA_ARCH__ < 900
+  // Older cards have no packed minimum. Subtracting 1 sets a half's top bit anew only if it was 0.
+  // The borrow may flag the upper half as well, which costs just a second look.
+  Word borrows = 0;
+
+  WM_INLINE void see(Word a, Word b) { borrows |= (a - 0x10001) & ~a | (b - 0x10001) & ~b; }
+  WM_INLINE u32 runs() const { return (borrows >> 15 & 1) | (borrows >> 30 & 2); }
+#else
+  Word lowest = splat(~0u);
+
+#ifdef WM_ISA_CUDA
+  WM_INLINE void see(Word a, Word b) { lowest = __vimin3_u16x2(lowest, a, b); }
+#else
+  WM_INLINE void see(Word a, Word b) {
+    lowest = Word(least(Halves(lowest), Halves(kept(Word(least(Halves(a), Halves(b)))))));
+  }
+#endif
+  WM_INLINE u32 runs() const {
+    return zero_lanes(lowest & 0xffff) | zero_lanes(lowest >> 16) << kLanes;
+  }
+#endif
+};
+
+struct Tile {
+  Word value, slopes[kTileBits];
+
+  template <class Zeros>
+  WM_INLINE u32 runs_with_a_zero(const u32 (&products)[kTile]) const {
+    Word low[kSide] = {}, high = value;
+    WM_UNROLL(4) for (int bit = 0; bit < kSideBits; ++bit) {
+      WM_UNROLL(8) for (int l = 0; l < 1 << bit; ++l) {
+        low[l | 1 << bit] = kept(low[l] ^ slopes[bit]);
+      }
+    }
+    Zeros zeros;
+    WM_UNROLL(16) for (int h = 0; h < kSide; ++h) {
+      if (h) high = kept(high ^ slopes[kSideBits + (h & 1 ? 0 : h & 2 ? 1 : h & 4 ? 2 : 3)]);
+      const u32* row = products + gray(h) * kSide;
+      WM_UNROLL(8) for (int l = 0; l < kSide; l += 2) {
+        zeros.see(high ^ low[l] ^ row[l], high ^ low[l + 1] ^ row[l + 1]);
+      }
+    }
+    return zeros.runs();
+  }
+
+  WM_INLINE Word at(u32 z, const u32 (&products)[kTile]) const {
+    Word total = value ^ products[z];
+    WM_UNROLL(8) for (int i = 0; i < kTileBits; ++i) total ^= slopes[i] & (0u - (z >> i & 1));
+    return total;
+  }
+};
+
+// Calls on_zero(runs, tile's number, tile) wherever some runs have a zero.
+//
+// The code ends with only its top variable set, so every other change must have cancelled. What is
+// returned is 0 if so.
+template <class Zeros, class OnZero>
+WM_INLINE Word walk(const Equations& f, const Prefix& prefix, int inner, OnZero on_zero) {
+  const int side = f.variables + 1;
+  Word derivatives[kMostInner];
+  WM_UNROLL(1) for (int i = 0; i < inner; ++i) derivatives[i] = prefix.linear(f.table + i * side);
+  Tile tile;
+  tile.value = prefix.quadratic(f.table, side) ^ u32(f.shift);
+  WM_UNROLL(8) for (int i = 0; i < kTileBits; ++i) tile.slopes[i] = derivatives[i];
+  const Word last = tile.value ^ (inner > kTileBits ? derivatives[inner - 1] : Word{});
+
+  for (u32 step = 0;;) {
+    if (const u32 runs = tile.runs_with_a_zero<Zeros>(f.products)) on_zero(runs, gray(step), tile);
+    if (++step >> (inner - kTileBits)) return tile.value ^ last;
+    const int flipped = kTileBits + lowest_bit(step);
+    const u32* row = f.table + flipped * side;
+    tile.value ^= derivatives[flipped] ^= row[kTileBits + changed_since(step)];
+    WM_UNROLL(8) for (int i = 0; i < kTileBits; ++i) tile.slopes[i] ^= row[i];
+  }
+}
+
+struct SiftArguments {
+  Equations equations;  // The same 16 in both halves of each word.
+  Report tiles;
+  u64 inner;        // A run has 2^inner points.
+  u64 first, runs;  // The prefixes.
+};
+
+WM_KERNEL(sift, SiftArguments) {
+  const u64 mine = u64(item) * 2 * kLanes, count = least<u64>(2 * kLanes, args.runs - mine);
+  u64 values[2 * kLanes], waiting[Outbox::kSize];
+  WM_UNROLL(32) for (int i = 0; i < 2 * kLanes; ++i) values[i] = args.first + mine + i;
+  Prefix prefix;
+  prefix.set<2>(values, args.inner, args.equations.variables);
+  Outbox out{args.tiles, waiting};
+  const auto list = [&](u32 runs, u32 tile, const Tile&) {
+    for (; runs && lowest_bit(runs) < count; runs &= runs - 1) {
+      out.add((args.first + mine + lowest_bit(runs)) << (args.inner - kTileBits) | tile);
+    }
+  };
+  out.close(count, walk<HalfZeros>(args.equations, prefix, args.inner, list));
+}
+
+struct LocateArguments {
+  Equations equations;
+  Report points;
+  const u64* cubes;  // Cube c has the points whose top bits are c.
+  u64 cube_count, cube_bits;
+  u64 start, stop;  // Points outside these are not wanted.
+};
+
+WM_KERNEL(locate, LocateArguments) {
+  const u64 mine = u64(item) * kLanes, count = least<u64>(kLanes, args.cube_count - mine);
+  const int inner = args.cube_bits < kTileBits ? kTileBits : args.cube_bits;
+  const u64* cubes = args.cubes + mine;
+  u64 values[kLanes], waiting[Outbox::kSize];
+  WM_UNROLL(16) for (int i = 0; i < kLanes; ++i) {
+    values[i] = cubes[i < count ? i : 0] >> (inner - args.cube_bits);
+  }
+  Prefix prefix;
+  prefix.set<1>(values, inner, args.equations.variables);
+  Outbox out{args.points, waiting};
+  const auto list = [&](u32, u32 number, const Tile& tile) {
+    WM_UNROLL(1) for (u32 z = 0; z < kTile; ++z) {
+      u32 lanes = zero_lanes(tile.at(z, args.equations.products));
+      for (; lanes && lowest_bit(lanes) < count; lanes &= lanes - 1) {
+        const u64 cube = cubes[lowest_bit(lanes)];
+        const u64 point = cube << args.cube_bits >> inner << inner | number << kTileBits | z;
+        const bool is_wanted = args.start <= point && point < args.stop;
+        if (is_wanted && point >> args.cube_bits == cube) out.add(point);
+      }
+    }
+  };
+  out.close(count, walk<WholeZeros>(args.equations, prefix, inner, list));
+}

@@ -1,0 +1,58 @@
+// A Word holds 32 equations in each lane: it is one register on CUDA, and a vector on the CPU.
+
+#include "devices/kernels/device.h"
+#include "generated/shape.h"
+
+#ifdef WM_ISA_CUDA
+
+using Word = u32;
+
+WM_INLINE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
+WM_INLINE u64 fetch_add(u64* counter, u64 amount) { return atomicAdd(counter, amount); }
+WM_INLINE u32 zero_lanes(Word word) { return word == 0; }
+
+#else
+
+typedef u32 Word __attribute__((vector_size(4 * kLanes)));
+typedef unsigned short Halves __attribute__((vector_size(4 * kLanes)));
+
+WM_INLINE int lowest_bit(u32 bits) { return __builtin_ctz(bits); }
+WM_INLINE u64 fetch_add(u64* counter, u64 amount) {
+  return __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+}
+
+// A bit for each lane.
+#if defined(WM_ISA_PORTABLE)
+WM_INLINE u32 zero_lanes(Word word) {
+  const Word bits = Word(word == 0) & Word{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
+}
+#else
+#include <immintrin.h>
+#ifdef WM_ISA_AVX2
+WM_INLINE u32 zero_lanes(Word word) { return _mm256_movemask_ps(__m256(word == 0)); }
+#else
+WM_INLINE u32 zero_lanes(Word word) { return _mm512_testn_epi32_mask(__m512i(word), __m512i(word)); }
+#endif
+#endif
+
+#endif
+
+constexpr u32 kEveryLane = (1u << kLanes) - 1;
+
+WM_INLINE Word splat(u32 bits) { return Word{} + bits; }
+WM_INLINE u32& lane_of(Word& word, int lane) { return reinterpret_cast<u32*>(&word)[lane]; }
+WM_INLINE u32 gray(u32 step) { return step ^ step >> 1; }
+
+template <class Lanes>
+WM_INLINE Lanes least(Lanes a, Lanes b) {
+  return a < b ? a : b;
+}
+
+// Stops the CPU's compilers from regrouping XORs, which lengthens their chains and spills them.
+WM_INLINE Word kept(Word word) {
+#if !defined(WM_ISA_CUDA) && !defined(WM_ISA_PORTABLE)
+  asm("" : "+v"(word));
+#endif
+  return word;
+}

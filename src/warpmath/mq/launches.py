@@ -1,0 +1,149 @@
+"""Search part of a block: a filter lists cubes of points, and `locate` searches those."""
+
+import itertools
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpmath.devices.base import CUDA, Buffer, Device, pack
+from warpmath.errors import CheckError
+from warpmath.mq import tables
+from warpmath.mq.planner import Plan
+from warpmath.mq.programs import LANES, MOST_INNER_SYSTEMS, TILE_BITS, kernel_source
+from warpmath.mq.space import Mixture, Space
+
+# A run has up to 2^so many cubes. Longer ones repay their set-up better, but end less evenly.
+_SIFT_RUN_BITS, _SYSTEM_RUN_BITS = 10, MOST_INNER_SYSTEMS
+_PROBE_RUN_BITS = 3
+_GPU_RUNS_AN_ITEM, _CPU_RUNS_AN_ITEM = 16, 4  # Of a wave.
+
+
+class Listing(NamedTuple):
+    """What a search found. If a count is above its list's capacity, the search is void."""
+
+    cube_count: int
+    point_count: int
+    points: list[int]
+
+
+class _List:
+    """Matches `Report` in kernels/lists.h."""
+
+    def __init__(self, device: Device, capacity: int, memory: ExitStack) -> None:
+        self.capacity = capacity
+        self.entries = memory.enter_context(device.allocate(8 * capacity))
+        self._counts = memory.enter_context(device.allocate(16))
+
+    def emptied(self) -> bytes:
+        self._counts.write(np.zeros(2, np.uint64))
+        return pack((self.entries, self.capacity, self._counts))
+
+    def count(self, runs: int) -> int:
+        self._counts.read_into(counts := np.empty(2, np.uint64))
+        if counts[1] != runs:
+            raise CheckError(f"only {counts[1]} of {runs} runs ended as they must")
+        return int(counts[0])
+
+
+class Launcher:
+    """Holds one block's tables on the device at a time."""
+
+    def __init__(self, device: Device, space: Space, plan: Plan, cubes: int, points: int) -> None:
+        """`cubes` and `points` are the capacities of the two lists."""
+        self._device, self._space, self._plan = device, space, plan
+        self._lanes = LANES[device.isa]
+        self._exhaustive = self._filter = device.load(kernel_source(device.isa))
+        if plan.degree:
+            self._filter = device.load(kernel_source(device.isa, plan.keep))
+        self.cube_bits = plan.keep if plan.degree else TILE_BITS
+        self._top: int | None = None
+        self._tables = ExitStack()
+        with ExitStack() as memory:
+            memory.callback(self._tables.close)
+            self._cubes, self._points = _List(device, cubes, memory), _List(device, points, memory)
+            self.close = memory.pop_all().close
+
+    def enter(self, top: int) -> None:
+        """Turn to the block whose top variables have these bits."""
+        if top == self._top:
+            return
+        plan, self._top = self._plan, None
+        self._tables.close()
+        self._locating = self._equations(self._space.for_locate, top)
+        if plan.degree is None:
+            self._filtering = self._equations(self._space.for_sift, top)
+        else:
+            low = plan.block_variables
+            self._systems = systems = self._space.linear_systems(top, low, plan.degree, plan.keep)
+            arrays = (systems.columns, systems.constant, systems.steps(_SYSTEM_RUN_BITS))
+            self._filtering = pack((*map(self._upload, arrays), low - plan.keep))
+        self._top = top
+
+    def search(self, span: range) -> Listing:
+        """The points in this part of the block that pass both kernels."""
+        is_gpu, most = (
+            self._device.isa == CUDA,
+            _SYSTEM_RUN_BITS if self._plan.degree else _SIFT_RUN_BITS,
+        )
+        runs = self._device.wave_items * self._lanes
+        runs *= _GPU_RUNS_AN_ITEM if is_gpu else _CPU_RUNS_AN_ITEM
+        run_bits = ((len(span) >> self.cube_bits) // runs).bit_length()
+        return self._search(span, min(run_bits, most), 0, 0)
+
+    def probe(self, point: int) -> None:
+        """Change the constants so that this point is a root, and see that it is found.
+
+        Its values come from plain evaluation, so this tests the tables as well as the kernels.
+        """
+        assert self._top is not None
+        space, plan = self._space, self._plan
+        whole = self._top << plan.block_variables | point
+        if plan.degree is None:
+            shift = space.for_sift.word(whole)
+        else:
+            shift = self._systems.at(point, space.for_crossbred(plan.keep).values(whole))
+        run_bits = max(0, min(_PROBE_RUN_BITS, plan.block_variables - self.cube_bits))
+        found = self._search(range(point, point + 1), run_bits, shift, space.for_locate.word(whole))
+        if found.points != [point]:
+            raise CheckError("it missed a root that was planted")
+
+    def _search(self, span: range, run_bits: int, filter_shift: int, locate_shift: int) -> Listing:
+        size = 1 << self.cube_bits + run_bits
+        first, runs = span.start // size, -(-span.stop // size) - span.start // size
+        if self._plan.degree is None:
+            kernel, inner, items = "sift", TILE_BITS + run_bits, -(-runs // (2 * self._lanes))
+        else:
+            kernel, inner, items = "list_solvable", run_bits, -(-runs // self._lanes)
+        given = (self._filtering, filter_shift, self._cubes.emptied(), inner, first, runs)
+        self._filter.launch(kernel, items, *given)
+        cubes = self._cubes.count(runs)
+        if not 0 < cubes <= self._cubes.capacity:
+            return Listing(cubes, 0, [])
+        self._exhaustive.launch(
+            "locate",
+            -(-cubes // self._lanes),
+            *(self._locating, locate_shift, self._points.emptied(), self._cubes.entries),
+            *(cubes, self.cube_bits, span.start, span.stop),
+        )
+        count = self._points.count(cubes)
+        points = np.empty(count if count <= self._points.capacity else 0, np.uint64)
+        if len(points):
+            self._points.entries.read_into(points)
+        return Listing(cubes, count, np.sort(points).tolist())
+
+    def _equations(self, mixture: Mixture, top: int) -> bytes:
+        """`Equations` of kernels/exhaustive.h, up to its shift."""
+        table = tables.fixed(mixture.table, self._plan.block_variables, top)
+        table = tables.fixed(table, TILE_BITS, 0) if len(table) <= TILE_BITS else table
+        upper = tables.as_words(table)
+        products = np.zeros(1 << TILE_BITS, np.uint32)
+        for i, j in itertools.combinations(range(TILE_BITS), 2):
+            products.reshape(-1, 2, 1 << j - i - 1, 2, 1 << i)[:, 1, :, 1] ^= upper[i, j]
+        return pack((products.tobytes(), self._upload(upper | upper.T), len(upper) - 1))
+
+    def _upload(self, array: NDArray[Any]) -> Buffer:
+        buffer = self._tables.enter_context(self._device.allocate(array.nbytes))
+        buffer.write(np.ascontiguousarray(array))
+        return buffer

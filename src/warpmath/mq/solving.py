@@ -1,0 +1,202 @@
+"""`warpmath mq solve`."""
+
+import hashlib
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Unpack
+
+from warpmath.arith.expression import Integer
+from warpmath.devices.base import Device
+from warpmath.errors import InputError
+from warpmath.jobs import runner, spans
+from warpmath.jobs.events import Found, Progress, duration
+from warpmath.jobs.search import Search, SearchOptions, Stopped
+from warpmath.mq import formats, planner, reduction
+from warpmath.mq.collecting import Collector
+from warpmath.mq.job import SearchJob, Tally
+from warpmath.mq.lifting import Lifting
+from warpmath.mq.planner import Plan
+from warpmath.mq.results import Result, describe
+from warpmath.mq.space import Order, Space
+from warpmath.mq.system import System
+from warpmath.mq.wishes import Fixings, Method, Wishes
+
+_WARNING_SECONDS = 30 * 86400
+
+_log = logging.getLogger(__name__)
+
+
+def solve(
+    system: object,
+    *,
+    all: bool = False,
+    limit: Integer | None = None,
+    method: str = "auto",
+    degree: Integer | None = None,
+    keep: Integer | None = None,
+    fix: Fixings | None = None,
+    estimate: bool = False,
+    **options: Unpack[SearchOptions],
+) -> Result:
+    """Find a solution, or all of them. Each is checked against the equations as they were given.
+
+    Args:
+        system: what `read` returns, or anything that `convert` takes: a text, a list of strings or
+            of SymPy expressions, NumPy arrays, a Path.
+        all: go on after the first solution, up to `limit`.
+        limit: a million by default. Giving it implies `all`.
+        method: auto, fes or crossbred.
+        degree: Crossbred's D, 2 or 3.
+        keep: Crossbred's k, the variables that stay linear.
+        fix: values for some variables, as "x1=0,x2=1" or a mapping.
+        estimate: plan, and search nothing.
+        options: device, threads, seed, time_limit, journal, progress and cancel.
+
+    Raises:
+        InputError: an argument or a file cannot be used.
+        DeviceError: a device cannot be used, or keeps giving wrong results.
+    """
+    equations = formats.convert(system)
+    wishes = Wishes.read(equations, all, limit, method, degree, keep, fix)
+    return Solver(equations, wishes, estimate).run(**options)
+
+
+class Solver:
+    def __init__(
+        self,
+        system: System,
+        wishes: Wishes,
+        only_plans: bool,
+        on_plan: Callable[[str], None] = lambda description: None,
+        stream: Callable[[list[str]], None] | None = None,
+    ) -> None:
+        """Solutions that go to a `stream` are not kept for the result."""
+        self._system, self._wishes, self._only_plans = system, wishes, only_plans
+        self._on_plan, self._stream = on_plan, stream
+        self._solutions: list[str] = []
+        self._tally = Tally()
+        self._devices: list[Device] = []
+        self._method: Method = wishes.method or "fes"
+        self._parameters = {"variables": len(system.variables), "equations": system.equations}
+        self._expected_seconds, self._covered = 0.0, 0
+        self._collector: Collector | None = None
+
+    def run(self, **options: Unpack[SearchOptions]) -> Result:
+        started, wishes, digest = time.monotonic(), self._wishes, hashlib.sha256()
+        for polynomial in self._system.polynomials:
+            digest.update(f"{polynomial:x}\n".encode())
+        question = {
+            "command": "mq",
+            "variables": len(self._system.variables),
+            "equations": digest.hexdigest(),
+            "fix": sorted(map(list, wishes.fixed.items())),
+            "all": wishes.all,
+        }
+        if self._only_plans:
+            options["journal"] = None
+        self._emits = options.get("progress") is not None
+        with Search(question, **options) as search:
+            with suppress(InterruptedError):
+                self._solve(search)
+            stopped = self._stopped(search)
+        return Result(
+            variables=self._system.variables,
+            solutions=tuple(sorted(self._solutions)),
+            method=self._method,
+            parameters=self._parameters,
+            expected_seconds=self._expected_seconds,
+            covered=self._covered,
+            space=1 << self._parameters["variables"],
+            candidates=self._tally.counts["candidates"],
+            phases=self._tally.seconds,
+            complete=stopped == "exhausted",
+            stopped=stopped,
+            devices=tuple(device.name for device in self._devices) or ("cpu",),
+            seconds=time.monotonic() - started,
+        )
+
+    def _solve(self, search: Search) -> None:
+        wishes = self._wishes
+        with self._tally.timing("reduce"):
+            reduced = reduction.reduce(self._system, wishes.fixed, search.stop_reason)
+        self._parameters = {"variables": reduced.variables, "equations": len(reduced.polynomials)}
+        lifting = Lifting(self._system, reduced)
+        self._collector = collector = Collector(
+            lifting, wishes, lambda solutions: self._pass_on(solutions, search), search
+        )
+        if not reduced.variables:
+            if not self._only_plans:
+                collector.add([] if reduced.polynomials else [0])
+                self._covered = 1
+            return
+        seed = search.draw(range(1 << 62), "mq")
+        order = (
+            Order(reduced.variables) if wishes.all else Order.shuffled(reduced, random.Random(seed))
+        )
+        space = Space(reduced, _remembered(order, search), seed)
+        with self._tally.timing("plan"):
+            self._devices, plan = planner.choose(space, wishes, search)
+        self._announce(plan)
+        if not self._only_plans:
+            with closing(SearchJob(space, plan, lifting, self._tally)) as job:
+                self._search(job, search, collector)
+
+    def _announce(self, plan: Plan) -> None:
+        self._method, self._expected_seconds = plan.method, plan.seconds
+        if plan.degree:
+            self._parameters |= {"degree": plan.degree, "keep": plan.keep}
+            self._parameters |= {"block_variables": plan.block_variables}
+        if self._only_plans:
+            return
+        self._on_plan(describe(self._method, self._parameters, plan.seconds))
+        if plan.seconds > _WARNING_SECONDS:
+            _log.warning("this search would take about %s here", duration(plan.seconds))
+
+    def _search(self, job: SearchJob, search: Search, collector: Collector) -> None:
+        space, task = job.space, "Crossbred" if job.plan.degree else "Exhaustive search"
+        expected = planner.expected_points(space, self._wishes)
+
+        def report(done: float, rate: float) -> None:
+            has_end = expected == space.size
+            fraction = done / expected if has_end else None
+            seconds = (expected - done) / rate if has_end and rate else None
+            search.emit(Progress(task, fraction, rate, "points", seconds))
+
+        collector.expect(search.journal.history(job.key).finds)
+        runner.run(job, range(space.size), self._devices, search, collector.accept, report)
+        covered = search.journal.history(job.key).covered
+        self._covered = spans.size(*spans.clip(covered, range(space.size)))
+
+    def _pass_on(self, solutions: list[str], search: Search) -> None:
+        if self._stream:
+            self._stream(solutions)
+            return
+        self._solutions += solutions
+        for bits in solutions if self._emits else ():
+            search.emit(Found(int(bits[::-1], 2), f"solution {bits}"))
+
+    def _stopped(self, search: Search) -> Stopped:
+        collector, wishes = self._collector, self._wishes
+        if self._only_plans and collector:
+            return "limit"
+        if collector and collector.count and not wishes.all:
+            return "found"
+        if (
+            collector
+            and not collector.has_dropped
+            and self._covered >> self._parameters["variables"]
+        ):
+            return "exhausted"
+        if collector and collector.count == wishes.limit:
+            return "limit"
+        return search.stop_reason() or "signal"
+
+
+def _remembered(order: Order, search: Search) -> Order:
+    try:
+        return Order(*search.journal.remember("order", lambda: order))
+    except TypeError:
+        raise InputError(f"the journal {search.journal.path} is damaged: its order") from None

@@ -1,0 +1,75 @@
+"""Polynomials stored by monomial, with one bit an equation, so that NumPy treats many at once.
+
+For n variables, table[i, j] with i < j < n is the coefficient of x_i x_j. Index n stands for 1:
+table[i, n] is that of x_i, and table[n, n] is the constant. The rest is zero. A last axis holds the
+equations' bytes.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpmath.mq.system import term_count
+
+Bytes = NDArray[np.uint8]
+Words = NDArray[np.uint32]
+"""32 equations, with no axis for them."""
+Rules = Mapping[int, Sequence[int]]
+"""Variables to be replaced, each by the sum of these others. The others' own numbers stay dense."""
+
+
+def from_polynomials(polynomials: Sequence[int], n: int) -> Bytes:
+    size = -(-term_count(n) // 8)
+    data = np.frombuffer(b"".join(p.to_bytes(size, "little") for p in polynomials), np.uint8)
+    bits = np.unpackbits(data.reshape(-1, size), axis=1, count=term_count(n), bitorder="little")
+    table = np.zeros((n + 1, n + 1, -(-len(polynomials) // 8)), np.uint8)
+    table[_places(n)] = np.packbits(bits, axis=0, bitorder="little").T
+    return table
+
+
+def to_polynomials(table: Bytes, count: int) -> list[int]:
+    by_term = np.ascontiguousarray(table[_places(len(table) - 1)].T)
+    bits = np.unpackbits(by_term, axis=0, count=count, bitorder="little")
+    return [int.from_bytes(row, "little") for row in np.packbits(bits, axis=1, bitorder="little")]
+
+
+def as_words(table: Bytes) -> Words:
+    return np.ascontiguousarray(table).view("<u4")[..., 0]
+
+
+def fixed(table: Bytes, low: int, top: int) -> Bytes:
+    """In the `low` lowest variables, with the others given the bits of `top`."""
+    n = len(table) - 1
+    ones = [*(low + bit for bit in range(top.bit_length()) if top >> bit & 1), n]
+    result = np.zeros((low + 1, low + 1, table.shape[2]), np.uint8)
+    kept = min(low, n)  # A system with fewer variables is padded.
+    result[:kept, :kept] = table[:kept, :kept]
+    result[:kept, low] = np.bitwise_xor.reduce(table[:kept, ones], axis=1)
+    result[low, low] = np.bitwise_xor.reduce(table[np.ix_(ones, ones)], axis=(0, 1))
+    return result
+
+
+def substituted(table: Bytes, rules: Rules) -> Bytes:
+    """In the variables that are left."""
+    full = replaced(replaced(table, rules).swapaxes(0, 1), rules)
+    n = len(full) - 1
+    result = (full ^ full.swapaxes(0, 1)) * np.triu(np.ones((n + 1, n + 1), np.uint8))[..., None]
+    result[:, n] ^= full[np.arange(n + 1), np.arange(n + 1)]  # x x = x
+    return result
+
+
+def replaced(rows: Bytes, rules: Rules) -> Bytes:
+    """Row i is the coefficient of variable i in some linear forms. The same after the rules."""
+    result = rows.copy()
+    for variable, others in rules.items():
+        result[list(others)] ^= rows[variable]
+    return np.delete(result, list(rules), axis=0)
+
+
+@lru_cache(maxsize=4)
+def _places(n: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Of each bit of a polynomial."""
+    high, low = np.tril_indices(n)
+    return np.append(n, low), np.append(n, np.where(low == high, n, high))

@@ -1,0 +1,76 @@
+"""What the user has set, read and checked."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, cast
+
+from warpmath.arith.expression import Integer, integer
+from warpmath.errors import InputError, excerpt
+from warpmath.mq.formats import names
+from warpmath.mq.programs import MOST_KEPT
+from warpmath.mq.system import System
+
+Method = Literal["fes", "crossbred"]
+Fixings = str | Mapping[object, object]
+
+DEFAULT_LIMIT = 1_000_000
+
+
+class Wishes(NamedTuple):
+    method: Method | None
+    degree: int | None
+    keep: int | None
+    all: bool
+    limit: int
+    fixed: Mapping[int, int]
+    """Values, by the variable's index."""
+
+    @staticmethod
+    def read(
+        system: System,
+        all: bool,
+        limit: Integer | None,
+        method: str,
+        degree: Integer | None,
+        keep: Integer | None,
+        fix: Fixings | None,
+    ) -> "Wishes":
+        if method not in ("auto", "fes", "crossbred"):
+            raise InputError(f"unknown method '{excerpt(str(method))}': use auto, fes or crossbred")
+        if (degree, keep) != (None, None):
+            if method == "fes":
+                raise InputError("degree and keep are Crossbred's, and the method is fes")
+            method = "crossbred"
+        most_kept = min(MOST_KEPT, len(system.variables))
+        most = DEFAULT_LIMIT if all else 1
+        return Wishes(
+            None if method == "auto" else cast(Method, method),
+            None if degree is None else int(integer(degree, "the degree", 2, 3)),
+            None if keep is None else int(integer(keep, "keep", 1, most_kept)),
+            bool(all) or limit is not None,
+            most if limit is None else int(integer(limit, "the limit", 1)),
+            _fixings(system, {} if fix is None else fix),
+        )
+
+
+def _fixings(system: System, fix: Fixings) -> dict[int, int]:
+    if isinstance(fix, str):
+        pairs: list[tuple[object, object]] = [
+            each.partition("=")[::2] for each in fix.split(",") if each.strip()
+        ]
+    elif isinstance(fix, Mapping):
+        pairs = [*fix.items()]
+    else:
+        raise InputError(f"fix must be like 'x1=0,x2=1' or a mapping, not {type(fix).__name__}")
+    indices, fixed = {name: i for i, name in enumerate(system.variables)}, dict[int, int]()
+    for key, value in pairs:
+        name, value = (
+            names.spelling(str(key).strip()),
+            value.strip() if isinstance(value, str) else value,
+        )
+        if name not in indices:
+            raise InputError(f"cannot fix '{excerpt(name)}': the system has no such variable")
+        if value not in (0, 1, "0", "1"):
+            raise InputError(f"{name} must be fixed to 0 or 1, not '{excerpt(str(value))}'")
+        if fixed.setdefault(indices[name], bit := int(value in (1, "1"))) != bit:
+            raise InputError(f"{name} is fixed to both 0 and 1")
+    return fixed
