@@ -47,7 +47,7 @@ __noinline__ static void interpret(const Instruction* program, int length, unsig
 constexpr int kWarp = 32, kStackBytes = 1 << 20;
 static struct { unsigned x; } threadIdx;
 static void* places[kWarp + 1][5];  // Where each thread waits, and then the launcher.
-static unsigned offers[2][kWarp], turns[kWarp], first_item, running;
+static unsigned offers[2][kWarp], turns[kWarp], first_item, item_count, running;
 static void (*body)(const void*, unsigned);
 static const void* arguments;
 
@@ -92,7 +92,9 @@ static unsigned long long atomicAdd(unsigned long long* counter, unsigned long l
 }
 
 static void thread() {
-  for (switch_to(kWarp);; switch_to(running + 1)) body(arguments, first_item + running);
+  for (switch_to(kWarp);; switch_to(running + 1)) {
+    if (first_item + running < item_count) body(arguments, first_item + running);
+  }
 }
 
 static void launch(void (*kernel)(const void*, unsigned), const void* given, unsigned items) {
@@ -106,7 +108,7 @@ static void launch(void (*kernel)(const void*, unsigned), const void* given, uns
     running = started++;
     if (!__builtin_setjmp(places[kWarp])) setcontext(&context);
   }
-  body = kernel, arguments = given;
+  body = kernel, arguments = given, item_count = items;
   for (first_item = 0; first_item < items; first_item += kWarp) switch_to(0);
 }
 

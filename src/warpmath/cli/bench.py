@@ -10,8 +10,8 @@ EXAMPLE = "warpmath bench ecm --sizes 400,800"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("engine", nargs="?", metavar="ENGINE", help="ecm; by default, all")
-    parser.add_argument("--sizes", metavar="A,B", help="for ecm, the numbers' bits")
+    parser.add_argument("engine", nargs="?", metavar="ENGINE", help="ecm or mq; by default, all")
+    parser.add_argument("--sizes", metavar="A,B", help="bits for ecm, variables for mq")
     options.add_common(parser)
 
 

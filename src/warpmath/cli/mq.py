@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
 from warpmath.cli import options, searching
 from warpmath.cli.messages import say
+from warpmath.errors import InputError
 from warpmath.mq.formats import FORMATS, STYLES
 
 if TYPE_CHECKING:
@@ -135,7 +137,6 @@ def _as_json(result: Result, solutions: list[str]) -> dict[str, Any]:
 
 def _verify(arguments: argparse.Namespace) -> int:
     """Check a solution. The status is 4 if it is wrong."""
-    from warpmath.errors import InputError
     from warpmath.mq import formats, verification
 
     if arguments.file == arguments.solution == "-":
@@ -158,11 +159,12 @@ def _verify(arguments: argparse.Namespace) -> int:
 
 def _generate(arguments: argparse.Namespace) -> int:
     """Write a random system, by default with a planted solution."""
-    from warpmath.errors import InputError
     from warpmath.mq import formats, generation
 
     if arguments.json and arguments.output == "-":
         raise InputError("with --json, the system must go to a file")
+    if arguments.output != "-" and os.path.isfile(arguments.output):
+        raise InputError(f"{arguments.output} exists, and is never overwritten")
     sizes = (arguments.variables, arguments.equations)
     made = generation.generate(*sizes, seed=arguments.seed, plant=not arguments.no_plant)
     if arguments.output == "-":

@@ -12,10 +12,10 @@ from warpmath.mq.programs import LANES, TILE_BITS
 # are fitted to an H100 and to server CPUs of 2023.
 _RATES = {
     CUDA: (0.95e9, 1.8),
-    "avx512ifma": (6e9, 2.3),
-    "avx512": (6e9, 2.3),
-    "avx2": (9e9, 3.2),
-    "portable": (9e9, 3.2),
+    "avx512ifma": (6.5e9, 2.6),
+    "avx512": (6.5e9, 2.6),
+    "avx2": (1e10, 2.9),
+    "portable": (1e10, 3.9),
 }
 _CUBE_INSTRUCTIONS = 2500  # Working out a cube's coefficients from its prefix.
 _STEP_INSTRUCTIONS = 25  # Of Crossbred's Gray code, beside the columns.

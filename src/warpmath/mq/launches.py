@@ -19,6 +19,10 @@ _SIFT_RUN_BITS, _SYSTEM_RUN_BITS = 10, MOST_INNER_SYSTEMS
 _PROBE_RUN_BITS = 3
 _GPU_RUNS_AN_ITEM, _CPU_RUNS_AN_ITEM = 16, 4  # Of a wave.
 
+# The order of a tile's points in kernels/exhaustive.h, and the neighbour that each is reached from.
+_TILE_POINTS = [(h ^ h >> 1) << 3 | low for h in range(32) for low in range(8)]
+_TILE_NEIGHBOURS = [low & low - 1 for low in range(8)] + _TILE_POINTS[:-8]
+
 
 class Listing(NamedTuple):
     """What a search found. If a count is above its list's capacity, the search is void."""
@@ -83,13 +87,8 @@ class Launcher:
 
     def search(self, span: range) -> Listing:
         """The points in this part of the block that pass both kernels."""
-        is_gpu, most = (
-            self._device.isa == CUDA,
-            _SYSTEM_RUN_BITS if self._plan.degree else _SIFT_RUN_BITS,
-        )
-        runs = self._device.wave_items * self._lanes
-        runs *= _GPU_RUNS_AN_ITEM if is_gpu else _CPU_RUNS_AN_ITEM
-        run_bits = ((len(span) >> self.cube_bits) // runs).bit_length()
+        most = _SYSTEM_RUN_BITS if self._plan.degree else _SIFT_RUN_BITS
+        run_bits = ((len(span) >> self.cube_bits) // _runs_wanted(self._device)).bit_length()
         return self._search(span, min(run_bits, most), 0, 0)
 
     def probe(self, point: int) -> None:
@@ -141,9 +140,16 @@ class Launcher:
         products = np.zeros(1 << TILE_BITS, np.uint32)
         for i, j in itertools.combinations(range(TILE_BITS), 2):
             products.reshape(-1, 2, 1 << j - i - 1, 2, 1 << i)[:, 1, :, 1] ^= upper[i, j]
-        return pack((products.tobytes(), self._upload(upper | upper.T), len(upper) - 1))
+        changes = products[_TILE_POINTS] ^ products[_TILE_NEIGHBOURS]
+        shared = products.tobytes() + changes.tobytes()
+        return pack((shared, self._upload(upper | upper.T), len(upper) - 1))
 
     def _upload(self, array: NDArray[Any]) -> Buffer:
         buffer = self._tables.enter_context(self._device.allocate(array.nbytes))
         buffer.write(np.ascontiguousarray(array))
         return buffer
+
+
+def _runs_wanted(device: Device) -> int:
+    each = _GPU_RUNS_AN_ITEM if device.isa == CUDA else _CPU_RUNS_AN_ITEM
+    return each * device.wave_items * LANES[device.isa]

@@ -48,8 +48,7 @@ def choose(space: Space, wishes: Wishes, search: Search) -> tuple[list[Device], 
     on_cpu, on_gpu = seconds("avx2", search.devices.threads), seconds(CUDA, TYPICAL_GPU_ITEMS)
     devices = search.devices.choose(small=on_cpu < GPU_START_SECONDS + on_gpu)
     machine = costs.Machine.of((device.isa, device.wave_items) for device in devices)
-    plans = [*_plans(space, wishes, machine)]
-    plans.sort(key=lambda plan: (max(plan.seconds, _INSTANT_SECONDS), plan.point_seconds))
+    plans = ranked(space, wishes, machine)
     best = next((plan for plan in plans if plan.degree is None), None)
     # The best in theory are tried on a sample, since a structured system may defeat them.
     for plan in plans[:_MOST_TRIALS]:
@@ -63,6 +62,12 @@ def choose(space: Space, wishes: Wishes, search: Search) -> tuple[list[Device], 
         best = plan if best is None or plan.seconds < best.seconds else best
     assert best
     return devices, best
+
+
+def ranked(space: Space, wishes: Wishes, machine: costs.Machine) -> list[Plan]:
+    """The best plan in theory for each degree and k, quickest first."""
+    plans = _plans(space, wishes, machine)
+    return sorted(plans, key=lambda plan: (max(plan.seconds, _INSTANT_SECONDS), plan.point_seconds))
 
 
 def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Plan]:

@@ -19,6 +19,13 @@ struct alignas(4 * sizeof(Entry) < 64 ? 4 * sizeof(Entry) : 64) Row {
   Entry at[kWidth];
 };
 
+// A copy lets CUDA load it 16 bytes at a time.
+#ifdef WM_ISA_CUDA
+using SharedRow = Row<u32>;
+#else
+using SharedRow = const Row<u32>&;
+#endif
+
 // What is left of the constant after elimination: 0 if the system has a solution.
 //
 // min(w, w ^ pivot) clears the pivot's top bit from w. That is two instructions, with no search for
@@ -79,9 +86,11 @@ WM_KERNEL(list_solvable, SolvableArguments) {
     }
     if (++step >> inner) break;
     const int flipped = lowest_bit(step);
-    const Row<u32>& shared = args.steps[step];
+    const SharedRow shared = args.steps[step];
     const Row<Word>& own = slopes[flipped];
-    WM_UNROLL(32) for (int c = 0; c < kKept; ++c) system.at[c] ^= own.at[c] ^ shared.at[c];
+    WM_UNROLL(32) for (int c = 0; c < kKept; ++c) {
+      system.at[c] = sum_of_three(system.at[c], own.at[c], shared.at[c]);
+    }
     derivatives[flipped] ^= pairs[flipped][changed_since(step)];
     system.at[kKept] ^= derivatives[flipped] ^ shared.at[kKept];
   }

@@ -1,11 +1,12 @@
 // Exhaustive search, after Bouillaguet, Chen, Cheng, Chou, Niederhagen, Shamir and Yang (2010).
 //
-// A Gray code walks from one tile of 256 points to the next. With z = (h, l) a tile's 8 variables,
+// A Gray code walks from one tile of 256 points to the next. With z a tile's 8 variables,
 //
-//   f(z) = (value + slopes . h) + (slopes . l) + products[z]
+//   f(z) = value + slopes . z + products[z]
 //
-// and the last term is the same for every tile of every run. So a point costs one three-way XOR,
-// with a constant that CUDA reads from its arguments for nothing, and a share of a minimum.
+// and the last term is the same for every tile of every run. So going from one point to a neighbour
+// is one three-way XOR, with a slope and a shared constant, and testing it is a share of a minimum.
+// Eight points move together, which gives each processor independent work.
 //
 // `sift` has two runs of 16 equations in each lane, and lists the tiles that hold a zero. `locate`
 // searches listed cubes with 32 other equations. Kept apart, they leave no lane waiting for another.
@@ -13,12 +14,13 @@
 #include "mq/kernels/lists.h"
 #include "mq/kernels/prefix.h"
 
-constexpr int kSideBits = 4, kSide = 1 << kSideBits;
-constexpr int kTileBits = 2 * kSideBits, kTile = 1 << kTileBits;
+constexpr int kTileBits = 8, kTile = 1 << kTileBits;
+constexpr int kAbreastBits = 3, kAbreast = 1 << kAbreastBits;  // More would spill on AVX2.
 constexpr int kMostInner = 24;
 
 struct Equations {
   u32 products[kTile];
+  u32 changes[kTile];  // Of the products, in the order in which `runs_with_a_zero` moves.
   const u32* table;  // Symmetric, with zeros on the diagonal bar the constant.
   u64 variables;     // At least kTileBits.
   u64 shift;         // Added to the constant. The host plants a root with it.
@@ -28,7 +30,7 @@ struct Equations {
 struct WholeZeros {
   Word lowest = splat(~0u);
 
-  WM_INLINE void see(Word a, Word b) { lowest = least(lowest, kept(least(a, b))); }
+  WM_INLINE void see(Word a, Word b) { lowest = kept(least(lowest, kept(least(a, b)))); }
   WM_INLINE u32 runs() const { return zero_lanes(lowest); }
 };
 
@@ -47,7 +49,8 @@ struct HalfZeros {
   WM_INLINE void see(Word a, Word b) { lowest = __vimin3_u16x2(lowest, a, b); }
 #else
   WM_INLINE void see(Word a, Word b) {
-    lowest = Word(least(Halves(lowest), Halves(kept(Word(least(Halves(a), Halves(b)))))));
+    const Word lesser = kept(Word(least(Halves(a), Halves(b))));
+    lowest = kept(Word(least(Halves(lowest), Halves(lesser))));
   }
 #endif
   WM_INLINE u32 runs() const {
@@ -56,23 +59,26 @@ struct HalfZeros {
 #endif
 };
 
+// `lowest_bit` for a constant, which compilers work out.
+WM_INLINE int lowest_of_five(int bits) {
+  return bits & 1 ? 0 : bits & 2 ? 1 : bits & 4 ? 2 : bits & 8 ? 3 : 4;
+}
+
 struct Tile {
   Word value, slopes[kTileBits];
 
-  template <class Zeros>
-  WM_INLINE u32 runs_with_a_zero(const u32 (&products)[kTile]) const {
-    Word low[kSide] = {}, high = value;
-    WM_UNROLL(4) for (int bit = 0; bit < kSideBits; ++bit) {
-      WM_UNROLL(8) for (int l = 0; l < 1 << bit; ++l) {
-        low[l | 1 << bit] = kept(low[l] ^ slopes[bit]);
-      }
+  template <class Zeros, class Shared>
+  WM_INLINE u32 runs_with_a_zero(const Shared (&changes)[kTile]) const {
+    Word points[kAbreast] = {value};
+    WM_UNROLL(7) for (int i = 1; i < kAbreast; ++i) {
+      points[i] = sum_of_three(points[i & (i - 1)], slopes[lowest_of_five(i)], changes[i]);
     }
     Zeros zeros;
-    WM_UNROLL(16) for (int h = 0; h < kSide; ++h) {
-      if (h) high = kept(high ^ slopes[kSideBits + (h & 1 ? 0 : h & 2 ? 1 : h & 4 ? 2 : 3)]);
-      const u32* row = products + gray(h) * kSide;
-      WM_UNROLL(8) for (int l = 0; l < kSide; l += 2) {
-        zeros.see(high ^ low[l] ^ row[l], high ^ low[l + 1] ^ row[l + 1]);
+    WM_UNROLL(32) for (int step = 0; step < kTile / kAbreast; ++step) {
+      const Word slope = slopes[kAbreastBits + lowest_of_five(step)];
+      WM_UNROLL(8) for (int i = 0; i < kAbreast; ++i) {
+        if (step) points[i] = sum_of_three(points[i], slope, changes[step * kAbreast + i]);
+        if (i % 2) zeros.see(points[i - 1], points[i]);
       }
     }
     return zeros.runs();
@@ -94,13 +100,19 @@ WM_INLINE Word walk(const Equations& f, const Prefix& prefix, int inner, OnZero 
   const int side = f.variables + 1;
   Word derivatives[kMostInner];
   WM_UNROLL(1) for (int i = 0; i < inner; ++i) derivatives[i] = prefix.linear(f.table + i * side);
+#ifdef WM_HAS_THREE_WAY_XOR
+  const auto& changes = f.changes;
+#else
+  Word changes[kTile];  // A broadcast would be one more instruction at each use.
+  for (int z = 0; z < kTile; ++z) changes[z] = splat(f.changes[z]);
+#endif
   Tile tile;
   tile.value = prefix.quadratic(f.table, side) ^ u32(f.shift);
   WM_UNROLL(8) for (int i = 0; i < kTileBits; ++i) tile.slopes[i] = derivatives[i];
   const Word last = tile.value ^ (inner > kTileBits ? derivatives[inner - 1] : Word{});
 
   for (u32 step = 0;;) {
-    if (const u32 runs = tile.runs_with_a_zero<Zeros>(f.products)) on_zero(runs, gray(step), tile);
+    if (const u32 runs = tile.runs_with_a_zero<Zeros>(changes)) on_zero(runs, gray(step), tile);
     if (++step >> (inner - kTileBits)) return tile.value ^ last;
     const int flipped = kTileBits + lowest_bit(step);
     const u32* row = f.table + flipped * side;

@@ -49,10 +49,32 @@ WM_INLINE Lanes least(Lanes a, Lanes b) {
   return a < b ? a : b;
 }
 
-// Stops the CPU's compilers from regrouping XORs, which lengthens their chains and spills them.
+// Keeps a value in a register and in order. Left alone, the CPU's compilers regroup and spill.
 WM_INLINE Word kept(Word word) {
-#if !defined(WM_ISA_CUDA) && !defined(WM_ISA_PORTABLE)
-  asm("" : "+v"(word));
+#if !defined(WM_ISA_CUDA) && defined(__x86_64__)
+  asm volatile("" : "+v"(word));
+#elif !defined(WM_ISA_CUDA) && defined(__aarch64__)
+  asm volatile("" : "+w"(word));
 #endif
   return word;
 }
+
+// a ^ b ^ shared, in one instruction if there is one. Compilers would split it to share its parts.
+#if defined(__CUDA_ARCH__)
+#define WM_HAS_THREE_WAY_XOR
+WM_INLINE Word sum_of_three(Word a, Word b, u32 shared) {
+  Word total;
+  asm("lop3.b32 %0, %1, %2, %3, 0x96;" : "=r"(total) : "r"(a), "r"(shared), "r"(b));
+  return total;
+}
+#elif defined(WM_ISA_AVX512) || defined(WM_ISA_AVX512IFMA)
+#define WM_HAS_THREE_WAY_XOR
+WM_INLINE Word sum_of_three(Word a, Word b, u32 shared) {
+  return Word(_mm512_ternarylogic_epi32(__m512i(a), __m512i(b), _mm512_set1_epi32(shared), 0x96));
+}
+#else
+template <class Shared>
+WM_INLINE Word sum_of_three(Word a, Word b, const Shared& shared) {
+  return kept(a ^ b ^ shared);
+}
+#endif
