@@ -35,6 +35,11 @@ def test_auto_sees_when_structure_defeats_crossbred():
     assert result.method == "fes" and estimate(40, 38, threads=1).method == "crossbred"
 
 
+def test_a_limit_that_comes_soon_is_not_a_job_of_years():
+    result = estimate(128, 2, all=True)
+    assert result.method == "fes" and result.expected_seconds < 1
+
+
 def test_a_job_of_years_says_so_before_it_starts(caplog):
     with caplog.at_level(logging.WARNING):
         result = wm.mq.solve(wm.mq.generate(128, 128, seed=1).system, time_limit=0.5, method="fes")

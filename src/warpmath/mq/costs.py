@@ -39,9 +39,8 @@ class Machine(NamedTuple):
         return Machine(sum(rate for rate, _ in rates), sum(rate / each for rate, each in rates))
 
     def cube_seconds(self, bits: int) -> float:
-        return (
-            _CUBE_INSTRUCTIONS / self.lane_instructions + 2.0 ** max(bits, TILE_BITS) / self.points
-        )
+        points = 2.0 ** max(bits, TILE_BITS)
+        return _CUBE_INSTRUCTIONS / self.lane_instructions + points / self.points
 
     def sifting_seconds(self, equations: int) -> float:
         """For each point."""

@@ -3,18 +3,16 @@
 import random
 import threading
 import time
-from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import compress
 
 from warpmath.devices.base import CUDA, Device
-from warpmath.jobs import spans
 from warpmath.jobs.pacing import LAUNCH_SECONDS
 from warpmath.jobs.units import Record, Snapshot, Step, UnitTooLarge
-from warpmath.mq import costs
-from warpmath.mq.launches import Launcher
+from warpmath.mq import costs, planner
+from warpmath.mq.launches import Launcher, Listing
 from warpmath.mq.lifting import Lifting
 from warpmath.mq.planner import Plan
 from warpmath.mq.space import Space
@@ -27,11 +25,11 @@ _FILL = 0.5  # Of a list, that a launch aims for.
 
 
 class Tally:
-    """Seconds by phase, and counts, from any thread."""
+    """Seconds by phase, and the candidates checked, from any thread."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
-        self.counts: Counter[str] = Counter()
+        self.candidates = 0
         self._lock = threading.Lock()
 
     @contextmanager
@@ -43,9 +41,9 @@ class Tally:
             with self._lock:
                 self.seconds[phase] = self.seconds.get(phase, 0.0) + time.perf_counter() - started
 
-    def count(self, **counts: int) -> None:
+    def count_candidates(self, count: int) -> None:
         with self._lock:
-            self.counts.update(counts)
+            self.candidates += count
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +52,7 @@ class SearchJob:
     plan: Plan
     lifting: Lifting
     tally: Tally
+    wants_all: bool = True
     _launchers: list[Launcher] = field(default_factory=list)
 
     @property
@@ -77,6 +76,17 @@ class SearchJob:
             is_within = all(0 <= point < self.space.size for point in points)
             return is_within and bool(self.lifting.satisfy(points).all())
 
+    def solutions_among(self, candidates: list[int]) -> list[int]:
+        """All of them, or the first if no other is wanted."""
+        step = len(candidates) if self.wants_all else 1
+        with self.tally.timing("check"):
+            for first in range(0, len(candidates), max(1, step)):
+                some = candidates[first : first + step]
+                self.tally.count_candidates(len(some))
+                if solutions := [*compress(some, self.lifting.satisfy(some))]:
+                    return solutions
+        return []
+
     def close(self) -> None:
         for launcher in self._launchers:
             launcher.close()
@@ -90,66 +100,52 @@ class SearchWorker:
     """Sizes its units by time, and so that neither list overflows. Sizes are powers of two."""
 
     def __init__(self, job: SearchJob, device: Device) -> None:
-        self._job, plan = job, job.plan
-        machine, m = (
-            costs.Machine.of([(device.isa, device.wave_items)]),
-            len(job.space.reduced.polynomials),
-        )
-        most = min(
-            MOST_GPU_CUBES if device.isa == CUDA else MOST_CPU_CUBES, device.memory_bytes() // 16
-        )
+        self._job, self._random = job, random.Random(job.space.seed)
+        machine, plan = costs.Machine.of([(device.isa, device.wave_items)]), job.plan
+        most = MOST_GPU_CUBES if device.isa == CUDA else MOST_CPU_CUBES
         in_time = int(2 * LAUNCH_SECONDS / machine.cube_seconds(plan.keep))
-        self._cubes = max(_LEAST_CUBES, min(most, in_time, job.space.size))
+        self._cubes = max(
+            _LEAST_CUBES, min(most, device.memory_bytes() // 16, in_time, job.space.size)
+        )
         self.launcher = Launcher(device, job.space, plan, self._cubes, MOST_POINTS)
-        self._random = random.Random(job.space.seed)
-        each = (
-            machine.crossbred_seconds(plan.keep, plan.solvable)
-            if plan.degree
-            else machine.sifting_seconds(m)
-        )
-        self._size = _power_of_two(
-            min(LAUNCH_SECONDS / 4 / each, _FILL * MOST_POINTS * 2.0 ** min(m, 62))
-        )
-        self._launch_size = self._size
+        equations = len(job.space.reduced.polynomials)
+        in_time = int(LAUNCH_SECONDS / 4 / planner.point_seconds(plan, equations, machine))
+        self._size = self._launch_size = _power_of_two(min(in_time, MOST_POINTS // 2 << equations))
 
     def unit_size(self) -> int:
         return self._size
 
     def run(self, span: range, resume: Snapshot | None) -> Generator[Step, None, None]:
-        job, launcher, low = self._job, self.launcher, self._job.plan.block_variables
-        candidates: list[int] = []
-        start, cubes, seconds = span.start, 0, 0.0
-        while start < span.stop:
-            top, first = divmod(job.space.point(start), 1 << low)
-            size = min(span.stop - start, self._launch_size, (1 << low) - first)
+        done, seconds, candidates = 0, 0.0, list[int]()
+        while rest := span[done:]:
+            yield Step(done / len(span))
             started = time.perf_counter()
-            with job.tally.timing("prepare"):
-                launcher.enter(top)
-            with job.tally.timing("search"):
-                launcher.probe(self._random.randrange(first, first + size))
-                listing = launcher.search(range(first, first + size))
-            seconds += time.perf_counter() - started
-            start, cubes, count = (
-                start + size,
-                cubes + listing.cube_count,
-                len(candidates) + listing.point_count,
-            )
-            self._launch_size = _next_size(
-                self._launch_size, size, _FILL * self._cubes / max(1, listing.cube_count)
-            )
+            base, size, listing = self._launch(rest)
+            done, seconds = done + size, seconds + time.perf_counter() - started
+            count = len(candidates) + listing.point_count
             if listing.cube_count > self._cubes or count > MOST_POINTS:
-                by_points = (start - span.start) * _FILL * MOST_POINTS / max(1, count)
-                self._size = _power_of_two(min(spans.size(span) / 2, self._launch_size, by_points))
+                by_points = done * _FILL * MOST_POINTS / max(1, count)
+                self._size = _power_of_two(min(len(span) / 2, self._launch_size, by_points))
                 raise UnitTooLarge
-            candidates += [top << low | point for point in listing.points]
-            if start < span.stop:
-                yield Step((start - span.start) / spans.size(span))
+            candidates += [base | point for point in listing.points]
         room = min(2 * LAUNCH_SECONDS / seconds, _FILL * MOST_POINTS / max(1, len(candidates)))
-        self._size = _next_size(self._size, spans.size(span), room)
-        job.tally.count(cubes=cubes, candidates=len(candidates))
-        with job.tally.timing("check"):
-            points = [*compress(candidates, job.lifting.satisfy(candidates))] if candidates else []
-        yield Step(1.0, ({"points": [f"{point:x}" for point in points]},) if points else ())
+        self._size = _next_size(self._size, len(span), room)
+        points = [f"{point:x}" for point in self._job.solutions_among(candidates)]
+        yield Step(1.0, ({"points": points},) if points else ())
+
+    def _launch(self, items: range) -> tuple[int, int, Listing]:
+        """Search the first of these: the first point of their block, how many, and the outcome."""
+        job, launcher, low = self._job, self.launcher, self._job.plan.block_variables
+        top, first = divmod(job.space.point(items.start), 1 << low)
+        size = min(len(items), self._launch_size, (1 << low) - first)
+        with job.tally.timing("prepare"):
+            launcher.enter(top)
+        with job.tally.timing("search"):
+            launcher.probe(self._random.randrange(first, first + size))
+            listing = launcher.search(range(first, first + size))
+        room = _FILL * self._cubes / max(1, listing.cube_count)
+        self._launch_size = _next_size(self._launch_size, size, room)
+        return top << low, size, listing
 
 
 def _next_size(planned: int, used: int, room: float) -> int:

@@ -1,6 +1,5 @@
 """Choose the method and its parameters, by modelled time."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -36,9 +35,10 @@ class Plan:
 
 
 def expected_points(space: Space, wishes: Wishes) -> float:
-    """All of them; or for one solution of a system that has many, those that it should take."""
-    n, m = space.reduced.variables, len(space.reduced.polynomials)
-    return math.ldexp(1, min(n if wishes.all else min(n, m), _MOST_MODELLED_VARIABLES))
+    """All of them; or if the system should have more solutions than are wanted, what those take."""
+    reduced = space.reduced
+    wanted = max(1, wishes.limit >> len(reduced.spare)) << len(reduced.polynomials)
+    return float(min(space.size, wanted, 1 << _MOST_MODELLED_VARIABLES))
 
 
 def choose(space: Space, wishes: Wishes, search: Search) -> tuple[list[Device], Plan]:
@@ -70,6 +70,12 @@ def ranked(space: Space, wishes: Wishes, machine: costs.Machine) -> list[Plan]:
     return sorted(plans, key=lambda plan: (max(plan.seconds, _INSTANT_SECONDS), plan.point_seconds))
 
 
+def point_seconds(plan: Plan, equations: int, machine: costs.Machine) -> float:
+    if plan.degree is None:
+        return machine.sifting_seconds(equations)
+    return machine.crossbred_seconds(plan.keep, plan.solvable)
+
+
 def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Plan]:
     m, most = len(space.reduced.polynomials), min(space.order.slice_variables, MOST_BLOCK_VARIABLES)
     if wishes.method != "crossbred":
@@ -88,15 +94,14 @@ def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Pla
                 for rows, v in blocks.items()
             )
             timed = (_timed(space, wishes, machine, draft) for draft in drafts)
-            yield min(timed, key=lambda plan: plan.seconds)
+            best = min(timed, key=lambda plan: plan.seconds)
+            if wishes.method or best.solvable < 1:
+                yield best
 
 
 def _timed(space: Space, wishes: Wishes, machine: costs.Machine, plan: Plan) -> Plan:
     m, points = len(space.reduced.polynomials), expected_points(space, wishes)
-    if plan.degree is None:
-        each = machine.sifting_seconds(m)
-    else:
-        each = machine.crossbred_seconds(plan.keep, plan.solvable)
+    each = point_seconds(plan, m, machine)
     blocks = max(1.0, points / 2**plan.block_variables)
     host = blocks * costs.block_seconds(plan.block_variables, m, plan.degree, plan.keep)
     return replace(plan, point_seconds=each, seconds=points * each + host)

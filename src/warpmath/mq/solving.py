@@ -110,7 +110,7 @@ class Solver:
             expected_seconds=self._expected_seconds,
             covered=self._covered,
             space=1 << self._parameters["variables"],
-            candidates=self._tally.counts["candidates"],
+            candidates=self._tally.candidates,
             phases=self._tally.seconds,
             complete=stopped == "exhausted",
             stopped=stopped,
@@ -141,7 +141,7 @@ class Solver:
             self._devices, plan = planner.choose(space, wishes, search)
         self._announce(plan)
         if not self._only_plans:
-            with closing(SearchJob(space, plan, lifting, self._tally)) as job:
+            with closing(SearchJob(space, plan, lifting, self._tally, wishes.all)) as job:
                 self._search(job, search, collector)
 
     def _announce(self, plan: Plan) -> None:

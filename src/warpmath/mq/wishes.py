@@ -12,7 +12,7 @@ from warpmath.mq.system import System
 Method = Literal["fes", "crossbred"]
 Fixings = str | Mapping[object, object]
 
-DEFAULT_LIMIT = 1_000_000
+_DEFAULT_LIMIT, _DEFAULT_LIMIT_BITS = 1_000_000, 128_000_000  # A result stays under 1 GB.
 
 
 class Wishes(NamedTuple):
@@ -41,7 +41,7 @@ class Wishes(NamedTuple):
                 raise InputError("degree and keep are Crossbred's, and the method is fes")
             method = "crossbred"
         most_kept = min(MOST_KEPT, len(system.variables))
-        most = DEFAULT_LIMIT if all else 1
+        most = min(_DEFAULT_LIMIT, _DEFAULT_LIMIT_BITS // len(system.variables)) if all else 1
         return Wishes(
             None if method == "auto" else cast(Method, method),
             None if degree is None else int(integer(degree, "the degree", 2, 3)),

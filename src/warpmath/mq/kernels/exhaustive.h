@@ -84,10 +84,17 @@ struct Tile {
     return zeros.runs();
   }
 
-  WM_INLINE Word at(u32 z, const u32 (&products)[kTile]) const {
-    Word total = value ^ products[z];
-    WM_UNROLL(8) for (int i = 0; i < kTileBits; ++i) total ^= slopes[i] & (0u - (z >> i & 1));
-    return total;
+  // The second look, at one lane. It is rare, and so is kept short.
+  template <class OnZero>
+  WM_INLINE void each_zero(int lane, const u32 (&products)[kTile], OnZero on_zero) const {
+    Tile own = *this;
+    WM_UNROLL(1) for (u32 z = 0; z < kTile; ++z) {
+      u32 total = lane_of(own.value, lane) ^ products[z];
+      WM_UNROLL(8) for (int i = 0; i < kTileBits; ++i) {
+        total ^= lane_of(own.slopes[i], lane) & (0u - (z >> i & 1));
+      }
+      if (total == 0) on_zero(z);
+    }
   }
 };
 
@@ -162,15 +169,17 @@ WM_KERNEL(locate, LocateArguments) {
   Prefix prefix;
   prefix.set<1>(values, inner, args.equations.variables);
   Outbox out{args.points, waiting};
-  const auto list = [&](u32, u32 number, const Tile& tile) {
-    WM_UNROLL(1) for (u32 z = 0; z < kTile; ++z) {
-      u32 lanes = zero_lanes(tile.at(z, args.equations.products));
-      for (; lanes && lowest_bit(lanes) < count; lanes &= lanes - 1) {
-        const u64 cube = cubes[lowest_bit(lanes)];
-        const u64 point = cube << args.cube_bits >> inner << inner | number << kTileBits | z;
+  const auto list = [&](u32 lanes, u32 number, const Tile& tile) {
+    for (; lanes && lowest_bit(lanes) < count; lanes &= lanes - 1) {
+      const int lane = lowest_bit(lanes);
+      const u64 cube = cubes[lane];
+      const u64 first = cube << args.cube_bits >> inner << inner | number << kTileBits;
+      if (first + kTile <= args.start || args.stop <= first) continue;
+      tile.each_zero(lane, args.equations.products, [&](u32 z) {
+        const u64 point = first | z;
         const bool is_wanted = args.start <= point && point < args.stop;
         if (is_wanted && point >> args.cube_bits == cube) out.add(point);
-      }
+      });
     }
   };
   out.close(count, walk<WholeZeros>(args.equations, prefix, inner, list));

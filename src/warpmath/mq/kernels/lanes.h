@@ -41,7 +41,9 @@ WM_INLINE u32 zero_lanes(Word word) { return _mm512_testn_epi32_mask(__m512i(wor
 constexpr u32 kEveryLane = (1u << kLanes) - 1;
 
 WM_INLINE Word splat(u32 bits) { return Word{} + bits; }
-WM_INLINE u32& lane_of(Word& word, int lane) { return reinterpret_cast<u32*>(&word)[lane]; }
+WM_INLINE u32& lane_of(Word& word, int lane) {
+  return reinterpret_cast<u32*>(&word)[kLanes == 1 ? 0 : lane];
+}
 WM_INLINE u32 gray(u32 step) { return step ^ step >> 1; }
 
 template <class Lanes>
