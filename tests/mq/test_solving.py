@@ -1,7 +1,9 @@
 """What surrounds the search: plans, limits, journals, checks and the command line."""
 
+import contextlib
 import json
 import logging
+import sqlite3
 import threading
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 import warpmath as wm
 from warpmath.devices import cpu
 from warpmath.jobs.journal import Journal
-from warpmath.mq import job, launches, space, tables
+from warpmath.mq import job, launches, solving, space, tables
 
 from support import warpmath
 
@@ -38,6 +40,15 @@ def test_auto_sees_when_structure_defeats_crossbred():
 def test_a_limit_that_comes_soon_is_not_a_job_of_years():
     result = estimate(128, 2, all=True)
     assert result.method == "fes" and result.expected_seconds < 1
+
+
+def test_rare_solutions_get_a_notice(caplog, monkeypatch):
+    monkeypatch.setattr(solving, "_OVERDUE_SECONDS", 0)
+    system, cancel = [f"x{i}*x{i + 1} + 1" for i in range(0, 40, 2)] + ["y*z"], threading.Event()
+    system.append(" + ".join(f"u{i}*u{i + 1}" for i in range(60)))
+    given = {"cancel": cancel, "progress": lambda event: caplog.text and cancel.set()}
+    result = wm.mq.solve(system, seed=1, device="cpu", **given)
+    assert result.expected_seconds < 1 < 1e9 < result.whole_seconds and "years" in caplog.text
 
 
 def test_a_job_of_years_says_so_before_it_starts(caplog):
@@ -84,8 +95,8 @@ def test_the_limit(n):
 
 
 def test_solutions_stream_without_being_kept(monkeypatch):
-    held, real = [], Journal.history
-    monkeypatch.setattr(Journal, "history", lambda *a: held.append(real(*a)) or held[-1])
+    held, real = [], Journal.covered
+    monkeypatch.setattr(Journal, "covered", lambda *a: held.append(Journal.history(*a)) or real(*a))
     events = []
     result = wm.mq.solve(wm.mq.generate(60, 4, seed=1).system, limit=70_000, progress=events.append)
     assert len(set(result.solutions)) == 70_000 and not held[-1].finds
@@ -114,6 +125,28 @@ def test_a_journal_goes_on_with_another_method(tmp_path, monkeypatch):
     assert result.solutions == whole and len(counts) > 2 and counts == sorted(counts)
     with pytest.raises(wm.InputError, match="another job"):
         wm.mq.solve(system, all=True, fix="x1=1", journal=journal)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM finds",
+        """UPDATE finds SET find = '{"points":[]}'""",
+        """UPDATE finds SET find = '{"points":["0","1"]}'""",
+        """UPDATE finds SET find = '{"points":7}'""",
+        *(
+            f"UPDATE header SET value = '{v}' WHERE name = 'order'"
+            for v in ("[30,1,0]", "[4,0,0]", 3)
+        ),
+    ],
+)
+def test_a_damaged_journal_gives_no_answer(tmp_path, damage):
+    system, given = wm.mq.generate(16, 30, seed=1).system, {"journal": tmp_path / "journal"}
+    assert wm.mq.solve(system, all=True, **given).solutions
+    with contextlib.closing(sqlite3.connect(given["journal"])) as database, database:
+        database.execute(damage)
+    with pytest.raises(wm.InputError, match="damaged"):
+        wm.mq.solve(system, all=True, **given)
 
 
 def test_a_journal_gives_the_first_solution_again(tmp_path):
@@ -149,7 +182,7 @@ def test_a_faulty_device_gives_no_nothing_found(monkeypatch, options, fault):
         ({"method": "guess"}, "unknown method"),
         ({"method": "fes", "keep": 2}, "Crossbred's"),
         ({"degree": 4}, "from 2 to 3"),
-        ({"keep": 4}, "from 1 to 3"),
+        ({"keep": 25}, "from 1 to 24"),
         ({"limit": 0}, "at least 1"),
         ({"fix": "q=1"}, "no such variable"),
         ({"fix": "a"}, "0 or 1"),

@@ -77,12 +77,15 @@ def _solve(arguments: argparse.Namespace) -> int:
     from warpmath.mq.solving import Solver
     from warpmath.mq.wishes import Wishes
 
-    system, fix = formats.read(arguments.file, arguments.format), ",".join(arguments.fix)
-    chosen = (arguments.method, arguments.degree, arguments.keep, fix)
-    wishes = Wishes.read(system, arguments.all, arguments.limit, *chosen)
-    as_line, kept, count = formats.solution_writer(system, arguments.output_format), list[str](), 0
+    # A signal must end a wait for standard input at once. Later it is a clean stop.
+    piped = formats.read("-", arguments.format) if arguments.file == "-" else None
+    fix, kept, count = ",".join(arguments.fix), list[str](), 0
 
     with searching.Session(arguments) as session:
+        system = piped or formats.read(arguments.file, arguments.format)
+        chosen = (arguments.method, arguments.degree, arguments.keep, fix)
+        wishes = Wishes.read(system, arguments.all, arguments.limit, *chosen)
+        as_line = formats.solution_writer(system, arguments.output_format)
 
         def stream(solutions: list[str]) -> None:
             nonlocal count
@@ -99,7 +102,8 @@ def _solve(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(_as_json(result, sorted(kept)) | session.summary([result])))
     elif arguments.estimate and result.stopped == "limit":
-        print(results.describe(result.method, result.parameters, result.expected_seconds))
+        seconds = (result.expected_seconds, result.whole_seconds)
+        print(results.describe(result.method, result.parameters, *seconds))
     elif result.complete and not count:
         print("No solution" + f" with {fix}" * bool(wishes.fixed))
     if result.stopped == "limit" and not arguments.estimate:
@@ -129,6 +133,7 @@ def _as_json(result: Result, solutions: list[str]) -> dict[str, Any]:
         "method": result.method,
         "parameters": result.parameters,
         "expected_seconds": float(f"{result.expected_seconds:.3g}"),
+        "whole_seconds": float(f"{result.whole_seconds:.3g}"),
         "phases": {name: round(seconds, 3) for name, seconds in result.phases.items()},
         "candidates": result.candidates,
         "covered": {"points": result.covered, "space": result.space},

@@ -97,6 +97,10 @@ class Journal:
         with self._transaction() as execute:
             return [json.loads(job) for (job,) in execute("SELECT job FROM jobs ORDER BY rowid")]
 
+    def covered(self, key: Record) -> spans.Spans:
+        with self._transaction():
+            return self._covered(key)
+
     def history(self, key: Record) -> History:
         job = (_text(key),)
         with self._transaction() as execute:

@@ -1,7 +1,9 @@
 """Turn the job's finds into the solutions that the user sees, each once, up to a limit."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
+from warpmath.errors import InputError
 from warpmath.jobs.runner import Verdict
 from warpmath.jobs.search import Search
 from warpmath.jobs.units import Record
@@ -24,19 +26,29 @@ class Collector:
         self.has_dropped = False
         """Some solutions that were found have not been passed on."""
         self._earlier: set[int] = set()
-        self._must_replay = False
+        self._must_replay, self._recorded = False, 0
 
     def expect(self, earlier: Sequence[Record]) -> None:
-        """The journal's finds come first. A unit that was stopped will repeat some of them."""
-        self._must_replay = bool(earlier)
+        """The journal's finds come first. A unit that was stopped will repeat some of them.
+
+        Their number is recorded before their unit is, so a journal that has lost some is known.
+        """
+        journal = self._search.journal
+        with suppress(KeyError, TypeError, ValueError):  # The runner refuses those finds.
+            self._earlier = {point for find in earlier for point in read_points(find)}
+        self._must_replay, self._recorded = bool(earlier), len(self._earlier)
+        if (journal.recall("solutions") or 0) not in range(self._recorded + 1):
+            raise InputError(f"the journal {journal.path} is damaged: it has lost solutions")
 
     def accept(self, finds: Sequence[Record]) -> Verdict:
-        points, is_replay = [p for find in finds for p in read_points(find)], self._must_replay
+        is_replay, self._must_replay = self._must_replay, False
         if is_replay:
-            self._must_replay, self._earlier = False, set(points)
-            self.add(sorted(self._earlier))
+            points = sorted(self._earlier)
         else:
-            self.add([point for point in points if point not in self._earlier])
+            points = [p for find in finds for p in read_points(find) if p not in self._earlier]
+            self._recorded += len(points)
+        self._search.journal.store("solutions", self._recorded)
+        self.add(points)
         self._search.journal.forget_finds()
         if self.count < self._wishes.limit and not self.has_dropped:
             return Verdict.CONTINUE

@@ -10,7 +10,7 @@ from warpmath.mq.reduction import Reduced
 from warpmath.mq.system import CONSTANT, System, failures, term
 from warpmath.mq.tables import Bytes
 
-_CHUNK_BITS = 16  # So many solutions are made at once.
+_CHUNK_BITS = 1 << 22  # Of the solutions that are made at once.
 _FEW_POINTS = 64  # Up to here they are checked one by one.
 
 
@@ -31,8 +31,9 @@ class Lifting:
         """Each point with all values of the spare variables, a chunk at a time."""
         n, spare = self._reduced.variables, len(self._reduced.spare)
         total, mask = min(most, self.count(points)), (1 << spare) - 1
-        for first in range(0, total, 1 << _CHUNK_BITS):
-            indices = range(first, min(total, first + (1 << _CHUNK_BITS)))
+        chunk = _CHUNK_BITS // max(64, len(self._sums))
+        for first in range(0, total, chunk):
+            indices = range(first, min(total, first + chunk))
             columns = self._lifted([(i & mask) << n | points[i >> spare] for i in indices])
             if not self._holds(columns, len(indices)).all():
                 raise CheckError("a solution does not satisfy the original equations")

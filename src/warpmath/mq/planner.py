@@ -12,7 +12,7 @@ from warpmath.mq.space import Space
 from warpmath.mq.wishes import Method, Wishes
 
 _SIFT_BLOCK_VARIABLES = 40  # More would slow `locate`, and fewer would keep the host busy.
-_MOST_MODELLED_VARIABLES = 1000  # A float holds no more.
+_MOST_MODELLED = 1 << 1000  # Points. A float holds little more.
 _INSTANT_SECONDS = 0.1  # No time is worth saving below this.
 _MOST_TRIALS = 8
 _LEAST_SAMPLED_SHARE = 0.005  # One in the sample could be chance.
@@ -26,8 +26,10 @@ class Plan:
     keep: int
     solvable: float
     """The share of Crossbred's linear systems that is expected to be."""
-    point_seconds: float
-    seconds: float
+    point_seconds: float = 0.0
+    seconds: float = 0.0
+    """For `expected_points`."""
+    whole_seconds: float = 0.0
 
     @property
     def method(self) -> Method:
@@ -38,7 +40,7 @@ def expected_points(space: Space, wishes: Wishes) -> float:
     """All of them; or if the system should have more solutions than are wanted, what those take."""
     reduced = space.reduced
     wanted = max(1, wishes.limit >> len(reduced.spare)) << len(reduced.polynomials)
-    return float(min(space.size, wanted, 1 << _MOST_MODELLED_VARIABLES))
+    return float(min(space.size, wanted, _MOST_MODELLED))
 
 
 def choose(space: Space, wishes: Wishes, search: Search) -> tuple[list[Device], Plan]:
@@ -79,9 +81,7 @@ def point_seconds(plan: Plan, equations: int, machine: costs.Machine) -> float:
 def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Plan]:
     m, most = len(space.reduced.polynomials), min(space.order.slice_variables, MOST_BLOCK_VARIABLES)
     if wishes.method != "crossbred":
-        yield _timed(
-            space, wishes, machine, Plan(min(most, _SIFT_BLOCK_VARIABLES), None, 0, 1, 0, 0)
-        )
+        yield _timed(space, wishes, machine, Plan(min(most, _SIFT_BLOCK_VARIABLES), None, 0, 1))
     if wishes.method == "fes":
         return
     keeps = [min(wishes.keep, most)] if wishes.keep else range(1, min(most, MOST_KEPT) + 1)
@@ -90,8 +90,7 @@ def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Pla
             # A smaller block leaves more rows. Of those that leave as many, the largest is best.
             blocks = {crossbred.expected_rows(v, m, degree, keep): v for v in range(keep, most + 1)}
             drafts = (
-                Plan(v, degree, keep, min(1.0, 2.0 ** (keep - rows)), 0, 0)
-                for rows, v in blocks.items()
+                Plan(v, degree, keep, min(1.0, 2.0 ** (keep - rows))) for rows, v in blocks.items()
             )
             timed = (_timed(space, wishes, machine, draft) for draft in drafts)
             best = min(timed, key=lambda plan: plan.seconds)
@@ -100,8 +99,13 @@ def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Pla
 
 
 def _timed(space: Space, wishes: Wishes, machine: costs.Machine, plan: Plan) -> Plan:
-    m, points = len(space.reduced.polynomials), expected_points(space, wishes)
-    each = point_seconds(plan, m, machine)
-    blocks = max(1.0, points / 2**plan.block_variables)
-    host = blocks * costs.block_seconds(plan.block_variables, m, plan.degree, plan.keep)
-    return replace(plan, point_seconds=each, seconds=points * each + host)
+    m, low = len(space.reduced.polynomials), plan.block_variables
+    each, host = (
+        point_seconds(plan, m, machine),
+        costs.block_seconds(low, m, plan.degree, plan.keep),
+    )
+    expected, whole = (
+        points * each + max(1.0, points / 2**low) * host
+        for points in (expected_points(space, wishes), float(min(space.size, _MOST_MODELLED)))
+    )
+    return replace(plan, point_seconds=each, seconds=expected, whole_seconds=whole)

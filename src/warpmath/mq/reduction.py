@@ -1,6 +1,6 @@
 """Take out of a system what needs no search: dependent equations, linear ones, unused variables."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,7 @@ import numpy as np
 from warpmath.mq import tables
 from warpmath.mq.system import CONSTANT, System, term, term_count
 
-_EQUATIONS_A_TABLE = 64
-_ROWS_A_POLL = 256
+_CHUNK_EQUATIONS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,51 +32,48 @@ def reduce(system: System, fixed: Mapping[int, int], should_stop: Callable[[], o
     """Raises InterruptedError if it is stopped."""
     n = len(system.variables)
     polynomials = [*(1 << term(i, i) | value for i, value in fixed.items()), *system.polynomials]
-    left, forms = [*range(n)], np.eye(n + 1, n, dtype=np.uint8)
+    left, forms = set(range(n)), np.eye(n + 1, n, dtype=np.uint8)
+    products = (1 << term_count(n)) - 2 - sum(1 << term(i, i) for i in range(n))
     while True:
-        polynomials, linear = _echelon(polynomials, len(left), should_stop)
+        polynomials, linear = _echelon(polynomials, products, should_stop)
         if 1 << CONSTANT in linear:
             return Reduced((), (), (1 << CONSTANT,), forms[-1:])
         if not linear:
             break
-        rules = _solved(linear, len(left))
-        polynomials = _substituted(polynomials, len(left), rules, should_stop)
-        forms = tables.replaced(forms, rules)
-        left = [variable for i, variable in enumerate(left) if i not in rules]
+        rules = _solved(linear, n)
+        polynomials = _substituted(polynomials, n, rules, should_stop)
+        left, forms = left - rules.keys(), tables.replaced(forms, rules)
 
-    occurring = 0
-    for polynomial in polynomials:
-        occurring |= polynomial
-    present = tables.from_polynomials([occurring], len(left))[..., 0]
-    is_used = np.count_nonzero(present | present.T, axis=0)[:-1] > 0
-    used, unused = (np.flatnonzero(mask).tolist() for mask in (is_used, ~is_used))
-    if unused:
-        polynomials = _substituted(polynomials, len(left), dict.fromkeys(unused, ()), should_stop)
-    return Reduced(
-        tuple(left[i] for i in used),
-        tuple(left[i] for i in unused),
-        tuple(polynomials),
-        forms[[*used, *unused, -1]],
-    )
+    used = sorted(tables.occurring(polynomials, n))
+    renumbered = [
+        polynomial
+        for some in _chunks(polynomials, should_stop)
+        for polynomial in tables.to_polynomials(
+            tables.from_polynomials(some, used), len(some), range(len(used))
+        )
+    ]
+    spare = sorted(left.difference(used))
+    return Reduced(tuple(used), tuple(spare), tuple(renumbered), forms[[*used, *spare, n]])
 
 
 def _echelon(
-    polynomials: Iterable[int], n: int, should_stop: Callable[[], object]
+    polynomials: list[int], products: int, should_stop: Callable[[], object]
 ) -> tuple[list[int], list[int]]:
-    """A basis of their span: those with a product, and those of the linear polynomials in it."""
-    products = (1 << term_count(n)) - 2 - sum(1 << term(i, i) for i in range(n))
+    """A basis of their span: those with one of the `products`, and the linear ones."""
     pivots: dict[int, int] = {}
-    for index, row in enumerate(dict.fromkeys(polynomials)):
-        if index % _ROWS_A_POLL == 0 and should_stop():
-            raise InterruptedError
-        while (lead := (row & products or row).bit_length()) in pivots:
-            row ^= pivots[lead]
-        if row:
-            pivots[lead] = row
-        if row == 1 << CONSTANT:
-            break
-    rows = pivots.values()
-    return [row for row in rows if row & products], [row for row in rows if not row & products]
+    linear = []
+    for some in _chunks(polynomials, should_stop):
+        for row in some:
+            while (lead := (row & products or row).bit_length()) in pivots:
+                row ^= pivots[lead]
+            if row == 1 << CONSTANT:
+                return [], [row]
+            if row:
+                pivots[lead] = row
+            if row and not row & products:
+                linear.append(lead)
+    linear = [pivots.pop(lead) for lead in linear]
+    return [*pivots.values()], linear
 
 
 def _solved(linear: list[int], n: int) -> dict[int, list[int]]:
@@ -96,11 +92,22 @@ def _solved(linear: list[int], n: int) -> dict[int, list[int]]:
 def _substituted(
     polynomials: list[int], n: int, rules: tables.Rules, should_stop: Callable[[], object]
 ) -> list[int]:
-    result: list[int] = []
-    for first in range(0, len(polynomials), _EQUATIONS_A_TABLE):
+    """Tables hold only the variables concerned, since a circuit takes a round for each gate."""
+    affected = tables.terms_with(rules, n)
+    result = [polynomial for polynomial in polynomials if not polynomial & affected]
+    for some in _chunks([each for each in polynomials if each & affected], should_stop):
+        own = tables.occurring(some, n)
+        applying = {variable: rules[variable] for variable in own & rules.keys()}
+        among = sorted(own.union(*applying.values()) - {n})
+        places = {variable: place for place, variable in enumerate([*among, n])}
+        local = {places[v]: [places[other] for other in others] for v, others in applying.items()}
+        table = tables.substituted(tables.from_polynomials(some, among), local)
+        result += tables.to_polynomials(table, len(some), among)
+    return result
+
+
+def _chunks(polynomials: list[int], should_stop: Callable[[], object]) -> Iterator[list[int]]:
+    for first in range(0, len(polynomials), _CHUNK_EQUATIONS):
         if should_stop():
             raise InterruptedError
-        some = polynomials[first : first + _EQUATIONS_A_TABLE]
-        table = tables.substituted(tables.from_polynomials(some, n), rules)
-        result += tables.to_polynomials(table, len(some))
-    return result
+        yield polynomials[first : first + _CHUNK_EQUATIONS]

@@ -18,7 +18,9 @@ class Result(SearchResult):
     """`variables` and `equations` that elimination left; for Crossbred also `degree`, `keep`, and
     the `block_variables` that its matrix is built on."""
     expected_seconds: float
-    """By the cost model, for the whole search."""
+    """By the cost model, if solutions are as common as in a random system."""
+    whole_seconds: float
+    """For the whole space."""
     covered: int
     """Of the `space` points that elimination left."""
     space: int
@@ -28,7 +30,7 @@ class Result(SearchResult):
     """Seconds, summed over the devices."""
 
 
-def describe(method: Method, parameters: Mapping[str, int], seconds: float) -> str:
+def describe(method: Method, parameters: Mapping[str, int], seconds: float, whole: float) -> str:
     """The plan, in a sentence."""
     if not parameters["variables"]:
         return "linear algebra alone settles this system"
@@ -37,5 +39,13 @@ def describe(method: Method, parameters: Mapping[str, int], seconds: float) -> s
         how = "Crossbred with D={degree}, k={keep}".format_map(parameters)
         if parameters["block_variables"] < parameters["variables"]:
             how += ", in blocks of {block_variables} variables".format_map(parameters)
-    left = "{variables} variables and {equations} equations".format_map(parameters)
-    return f"{how}, on {left}; expected time {duration(seconds) if seconds >= 1 else 'under 1 s'}"
+    n, m = parameters["variables"], parameters["equations"]
+    sentence = f"{how}, on {n} variable{'s' * (n != 1)} and {m} equation{'s' * (m != 1)}"
+    sentence += f"; expected time {_roughly(seconds)}"
+    if _roughly(whole) == _roughly(seconds):
+        return sentence
+    return f"{sentence} if solutions are common, and {_roughly(whole)} for the whole space"
+
+
+def _roughly(seconds: float) -> str:
+    return duration(seconds) if seconds >= 1 else "under 1 s"

@@ -25,6 +25,7 @@ from warpmath.mq.system import System
 from warpmath.mq.wishes import Fixings, Method, Wishes
 
 _WARNING_SECONDS = 30 * 86400
+_OVERDUE, _OVERDUE_SECONDS = 8, 0.5  # A random system takes so much longer once in 3,000 times.
 
 _log = logging.getLogger(__name__)
 
@@ -81,7 +82,7 @@ class Solver:
         self._devices: list[Device] = []
         self._method: Method = wishes.method or "fes"
         self._parameters = {"variables": len(system.variables), "equations": system.equations}
-        self._expected_seconds, self._covered = 0.0, 0
+        self._seconds, self._covered = (0.0, 0.0), 0
         self._collector: Collector | None = None
 
     def run(self, **options: Unpack[SearchOptions]) -> Result:
@@ -107,7 +108,8 @@ class Solver:
             solutions=tuple(sorted(self._solutions)),
             method=self._method,
             parameters=self._parameters,
-            expected_seconds=self._expected_seconds,
+            expected_seconds=self._seconds[0],
+            whole_seconds=self._seconds[1],
             covered=self._covered,
             space=1 << self._parameters["variables"],
             candidates=self._tally.candidates,
@@ -136,7 +138,7 @@ class Solver:
         order = (
             Order(reduced.variables) if wishes.all else Order.shuffled(reduced, random.Random(seed))
         )
-        space = Space(reduced, _remembered(order, search), seed)
+        space = Space(reduced, _remembered(order, reduced.variables, search), seed)
         with self._tally.timing("plan"):
             self._devices, plan = planner.choose(space, wishes, search)
         self._announce(plan)
@@ -145,21 +147,32 @@ class Solver:
                 self._search(job, search, collector)
 
     def _announce(self, plan: Plan) -> None:
-        self._method, self._expected_seconds = plan.method, plan.seconds
+        self._method, self._seconds = plan.method, (plan.seconds, plan.whole_seconds)
         if plan.degree:
             self._parameters |= {"degree": plan.degree, "keep": plan.keep}
             self._parameters |= {"block_variables": plan.block_variables}
         if self._only_plans:
             return
-        self._on_plan(describe(self._method, self._parameters, plan.seconds))
+        self._on_plan(describe(self._method, self._parameters, *self._seconds))
         if plan.seconds > _WARNING_SECONDS:
             _log.warning("this search would take about %s here", duration(plan.seconds))
 
     def _search(self, job: SearchJob, search: Search, collector: Collector) -> None:
         space, task = job.space, "Crossbred" if job.plan.degree else "Exhaustive search"
-        expected = planner.expected_points(space, self._wishes)
+        expected, whole_seconds = (
+            planner.expected_points(space, self._wishes),
+            job.plan.whole_seconds,
+        )
+        may_warn = job.plan.seconds <= _WARNING_SECONDS < whole_seconds
 
         def report(done: float, rate: float) -> None:
+            nonlocal may_warn
+            if may_warn and done > max(
+                _OVERDUE * expected, _OVERDUE_SECONDS / job.plan.point_seconds
+            ):
+                may_warn = False
+                notice = "solutions are rarer than in a random system; this may take up to %s"
+                _log.warning(notice, duration(whole_seconds))
             has_end = expected == space.size
             fraction = done / expected if has_end else None
             seconds = (expected - done) / rate if has_end and rate else None
@@ -167,8 +180,7 @@ class Solver:
 
         collector.expect(search.journal.history(job.key).finds)
         runner.run(job, range(space.size), self._devices, search, collector.accept, report)
-        covered = search.journal.history(job.key).covered
-        self._covered = spans.size(*spans.clip(covered, range(space.size)))
+        self._covered = spans.size(*spans.clip(search.journal.covered(job.key), range(space.size)))
 
     def _pass_on(self, solutions: list[str], search: Search) -> None:
         if self._stream:
@@ -195,8 +207,8 @@ class Solver:
         return search.stop_reason() or "signal"
 
 
-def _remembered(order: Order, search: Search) -> Order:
-    try:
-        return Order(*search.journal.remember("order", lambda: order))
-    except TypeError:
-        raise InputError(f"the journal {search.journal.path} is damaged: its order") from None
+def _remembered(order: Order, n: int, search: Search) -> Order:
+    match search.journal.remember("order", lambda: order):
+        case [int(low), int(multiplier), int(offset)] if 0 < low <= n and multiplier % 2:
+            return Order(low, multiplier, offset)
+    raise InputError(f"the journal {search.journal.path} is damaged: its order is wrong")

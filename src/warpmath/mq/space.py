@@ -36,7 +36,7 @@ class Mixture:
 
     def __init__(self, polynomials: Iterable[int], variables: int) -> None:
         self._polynomials = [*polynomials]
-        self.table = tables.from_polynomials(self._polynomials, variables)
+        self.table = tables.from_polynomials(self._polynomials, range(variables))
 
     def values(self, point: int) -> list[int]:
         monomials = monomials_at(point)

@@ -5,34 +5,51 @@ table[i, n] is that of x_i, and table[n, n] is the constant. The rest is zero. A
 equations' bytes.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+import functools
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmath.mq.system import term_count
+from warpmath.mq.system import CONSTANT, term, term_count
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint32]
 """32 equations, with no axis for them."""
 Rules = Mapping[int, Sequence[int]]
-"""Variables to be replaced, each by the sum of these others. The others' own numbers stay dense."""
+"""Variables to be replaced, each by the sum of some others that are not."""
 
 
-def from_polynomials(polynomials: Sequence[int], n: int) -> Bytes:
-    size = -(-term_count(n) // 8)
+def from_polynomials(polynomials: Sequence[int], among: Sequence[int]) -> Bytes:
+    """In these ascending variables, which must be all that occur."""
+    n, terms, size = len(among), _terms(among), _size_bytes(among)
     data = np.frombuffer(b"".join(p.to_bytes(size, "little") for p in polynomials), np.uint8)
-    bits = np.unpackbits(data.reshape(-1, size), axis=1, count=term_count(n), bitorder="little")
+    bits = np.unpackbits(data.reshape(-1, size), axis=1, bitorder="little")[:, terms]
     table = np.zeros((n + 1, n + 1, -(-len(polynomials) // 8)), np.uint8)
     table[_places(n)] = np.packbits(bits, axis=0, bitorder="little").T
     return table
 
 
-def to_polynomials(table: Bytes, count: int) -> list[int]:
-    by_term = np.ascontiguousarray(table[_places(len(table) - 1)].T)
-    bits = np.unpackbits(by_term, axis=0, count=count, bitorder="little")
+def to_polynomials(table: Bytes, count: int, among: Sequence[int]) -> list[int]:
+    """The table's variables get these numbers."""
+    by_term = np.ascontiguousarray(table[_places(len(among))].T)
+    bits = np.zeros((count, 8 * _size_bytes(among)), np.uint8)
+    bits[:, _terms(among)] = np.unpackbits(by_term, axis=0, count=count, bitorder="little")
     return [int.from_bytes(row, "little") for row in np.packbits(bits, axis=1, bitorder="little")]
+
+
+def occurring(polynomials: Iterable[int], n: int) -> set[int]:
+    terms = functools.reduce(operator.or_, polynomials, 0).to_bytes(_size_bytes(range(n)), "little")
+    present = np.flatnonzero(np.unpackbits(np.frombuffer(terms, np.uint8), bitorder="little"))
+    return set(np.unique([places[present] for places in _places(n)]).tolist()) - {n}
+
+
+def terms_with(variables: Iterable[int], n: int) -> int:
+    """The polynomial that has every monomial with one of these."""
+    chosen, (first, second) = np.zeros(n + 1, np.bool_), _places(n)
+    chosen[[*variables]] = True
+    return int.from_bytes(np.packbits(chosen[first] | chosen[second], bitorder="little"), "little")
 
 
 def as_words(table: Bytes) -> Words:
@@ -52,7 +69,6 @@ def fixed(table: Bytes, low: int, top: int) -> Bytes:
 
 
 def substituted(table: Bytes, rules: Rules) -> Bytes:
-    """In the variables that are left."""
     full = replaced(replaced(table, rules).swapaxes(0, 1), rules)
     n = len(full) - 1
     result = (full ^ full.swapaxes(0, 1)) * np.triu(np.ones((n + 1, n + 1), np.uint8))[..., None]
@@ -65,10 +81,21 @@ def replaced(rows: Bytes, rules: Rules) -> Bytes:
     result = rows.copy()
     for variable, others in rules.items():
         result[list(others)] ^= rows[variable]
-    return np.delete(result, list(rules), axis=0)
+        result[variable] = 0
+    return result
 
 
-@lru_cache(maxsize=4)
+def _terms(among: Sequence[int]) -> NDArray[np.intp]:
+    """The bit of each monomial in these variables, in the order of `_places`."""
+    high, low = (np.asarray(among, np.intp)[each] for each in np.tril_indices(len(among)))
+    return np.append(CONSTANT, term(0, 0) + high * (high + 1) // 2 + low)
+
+
+def _size_bytes(among: Sequence[int]) -> int:
+    return -(-term_count(among[-1] + 1 if among else 0) // 8)
+
+
+@functools.lru_cache(maxsize=4)
 def _places(n: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Of each bit of a polynomial."""
     high, low = np.tril_indices(n)

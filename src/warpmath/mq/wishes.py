@@ -40,12 +40,11 @@ class Wishes(NamedTuple):
             if method == "fes":
                 raise InputError("degree and keep are Crossbred's, and the method is fes")
             method = "crossbred"
-        most_kept = min(MOST_KEPT, len(system.variables))
         most = min(_DEFAULT_LIMIT, _DEFAULT_LIMIT_BITS // len(system.variables)) if all else 1
         return Wishes(
             None if method == "auto" else cast(Method, method),
             None if degree is None else int(integer(degree, "the degree", 2, 3)),
-            None if keep is None else int(integer(keep, "keep", 1, most_kept)),
+            None if keep is None else int(integer(keep, "keep", 1, MOST_KEPT)),
             bool(all) or limit is not None,
             most if limit is None else int(integer(limit, "the limit", 1)),
             _fixings(system, {} if fix is None else fix),

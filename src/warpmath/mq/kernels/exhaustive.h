@@ -9,7 +9,7 @@
 // Eight points move together, which gives each processor independent work.
 //
 // `sift` has two runs of 16 equations in each lane, and lists the tiles that hold a zero. `locate`
-// searches listed cubes with 32 other equations. Kept apart, they leave no lane waiting for another.
+// searches listed cubes with 32 other equations. Kept apart, they leave no lane waiting.
 
 #include "mq/kernels/lists.h"
 #include "mq/kernels/prefix.h"

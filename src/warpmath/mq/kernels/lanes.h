@@ -32,7 +32,9 @@ WM_INLINE u32 zero_lanes(Word word) {
 #ifdef WM_ISA_AVX2
 WM_INLINE u32 zero_lanes(Word word) { return _mm256_movemask_ps(__m256(word == 0)); }
 #else
-WM_INLINE u32 zero_lanes(Word word) { return _mm512_testn_epi32_mask(__m512i(word), __m512i(word)); }
+WM_INLINE u32 zero_lanes(Word word) {
+  return _mm512_testn_epi32_mask(__m512i(word), __m512i(word));
+}
 #endif
 #endif
 
