@@ -33,6 +33,12 @@ def test_lists(source):
     assert convert(source) == read(source) == PAIR
 
 
+def test_a_lone_word_that_is_known_to_be_a_variable():
+    key, expected = sympy.Symbol("key"), convert("key = 0\nkey + x")
+    assert convert(["key", key + x]) == convert([key, key + x]) == expected
+    assert convert(["key"], "key") == convert("key = 0")
+
+
 def test_constants_and_single_expressions():
     assert convert([x, 0, 1, sympy.Eq(x, x)]) == convert("x, 0, 1, 0")
     assert convert(x * y * z + z * (x * y + 1)) == convert("z + 0*x*y")
@@ -79,6 +85,10 @@ def test_variables_name_an_arrays_columns():
         (["x", "x*y*z"], r"equation 2: the term x\*y\*z is cubic"),
         ([x * y * z], r"equation 1: the term x\*y\*z is cubic"),
         (["x", " "], "equation 2 is empty"),
+        (["3", "x*y"], "equation 1: '3' is a number"),
+        (["n = 3", "x*y"], "equation 1: n is a number"),
+        (["x*y", "END"], "equation 2: .*write END = 0"),
+        (["x*y + True"], "equation 1: True is not a variable"),
         ([x / 2], "not a polynomial with integer coefficients"),
         ([1 / x], "not a polynomial"),
         ([x ^ y], "not a polynomial"),

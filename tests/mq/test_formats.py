@@ -115,6 +115,8 @@ def test_brackets_multiply_out_as_integers_do(seed):
         ("c x3 + 1\nc\nx(5)*X9 + 1\nx05 + x(9)", "x5 x9"),
         ("x10*x2 + 1\nx2 + x10", "x2 x10"),
         ("b*c + 1\nc + b", "b c"),
+        ("GF(2)\nx*y + 1\nx + y", "x y"),
+        ("q = 2\nn = 2\nR = PolynomialRing(GF(q), n, 'x')\nf = x0*x1 + 1\ng = x0 + x1", "x0 x1"),
         ("y, x\nx*y + 1\nx + y", "y x"),
         ("x*y = 1; x == y", "x y"),
         ("x*y + 1\n-x + y", "x y"),
@@ -132,7 +134,7 @@ def test_brackets_multiply_out_as_integers_do(seed):
         ("R = PolynomialRing(GF(2), names=['b', 'a'])\nf = a*b + 1\ng = a + \\\n b", "b a"),
         ("K = GF(2)\nR.<b,a> = K[]\nI = R.ideal([a*b + 1, a + b])\nI.variety()", "b a"),
         ("R = GF(2)['b,a']\na*b = 1\na = b", "b a"),
-        ("f = x*y\ng = f + 1\nunused = x\nF = [g]\nG = [x + y]\nI = ideal(F + G)", "x y"),
+        ("f = x*y\ng = f + 1\nF = [g]\nG = [x + y]\nI = ideal(F + G)", "x y"),
         ("P<[x]> := PolynomialRing(GF(2), 2);\n[x[1]*x[2] + 1, x[1] + x[2]]", "x[1] x[2]"),
         (
             '/* # a\nnote */ F := GaloisField(2);\nP<y,x> := PolynomialRing(F, 2, "grevlex");\n'
@@ -144,6 +146,69 @@ def test_brackets_multiply_out_as_integers_do(seed):
 )
 def test_spellings(load, text, names):
     assert load(text) == convert(text) == pair(*names.split())
+
+
+MAGMA = "P<x,y> := PolynomialRing(GF(2), 2);\nF := [x*y + 1];\nI := ideal<P | F, x + y>;\n"
+SAGE = "R.<x,y> = GF(2)[]\nF = [x*y + 1]\nI = ideal(F, x + y)\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MAGMA + 'SetVerbose("Faugere", 1); t := Cputime(); time V := Variety(I); V; quit;',
+        MAGMA + 'GroebnerBasis(I : Al := "Direct", Faugere := true);',
+        MAGMA + 'printf "%o (all)", Variety(I); print Cputime(t);',
+        SAGE + "G = I.groebner_basis(algorithm='magma')\nV = G.solve()\nprint(V[0], f'{V}')",
+        SAGE + "print('x + y:', len(I.variety(algorithm='msolve')))",
+    ],
+)
+def test_commands_that_leave_the_system_alone(load, text):
+    assert load(text) == pair("x", "y")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MAGMA + "Variety(ideal<P | I, x>);",
+        MAGMA + "V := GroebnerBasis([x, y]);",
+        MAGMA + "GroebnerBasis(F cat [x]);",
+        MAGMA + "GroebnerBasis(F);",
+        MAGMA + "Variety(J);",
+        MAGMA + "Variety(I, GF(4));",
+        MAGMA + "Variety(I), x;",
+        MAGMA + "print Variety(ideal<P | I, x>);",
+        MAGMA + "print GroebnerBasis(F);",
+        MAGMA + "SetToSequence(Variety(ideal<P | I, x>));",
+        SAGE + "F.solve()",
+        SAGE + "I.variety(ring=K)",
+        SAGE + "I.groebner_basis() + [x]",
+        SAGE + "print((I + x).variety())",
+        SAGE + "print(f'{(I + x).variety()}')",
+        SAGE + "print(solve_sat(F + [x]))",
+        "f := x*y + 1;\ng := x + z;\n\nVariety(ideal<P | f + 1, g>);",
+        "f := x*y + 1;\ng := x + z;\nh := y;\nGroebnerBasis([f, g]);",
+        "f := x*y + 1;\ng := x + z;\n\nGroebnerBasis(f);",
+    ],
+)
+def test_a_call_may_solve_only_the_system(load, text):
+    with pytest.raises(InputError, match=r"line 4: .*(call|printed)"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\nx3\nab\nkey1", system(["ab", "key1", "x", "x3"], [(2,)], [(3,)], [(0,)], [(1,)])),
+        ("x + 1\n1\n0", system("x", [(0,), ()], [()], [])),
+        ("key = 0\nx = 1", system(["key", "x"], [(0,)], [(1,), ()])),
+        ("key\nkey + x", system(["key", "x"], [(0,)], [(0,), (1,)])),
+        ("key,n\nkey\nn = 3", system(["key", "n"], [(0,)], [(1,), ()])),
+        ("R.<key,n> = GF(2)[]\nkey\nn = 3", system(["key", "n"], [(0,)], [(1,), ()])),
+        ("poly = x + 1\nF = [poly]", system("x", [(0,), ()])),
+    ],
+)
+def test_short_equations_are_not_headers(load, text, expected):
+    assert load(text) == expected
 
 
 def test_unused_and_cancelled_variables_stay():
@@ -196,6 +261,30 @@ def test_unused_and_cancelled_variables_stay():
         ("F = [x*y]\nF.append(x + 1)", 1, "not the only one"),
         ("f := x*y;\ng := x + y", 2, "does not end in ';'"),
         ("f := x*y;\nf := f + 1;", 2, "defined twice"),
+        ("R.<x,y,z>=GF(2)[]\nv=[x,y,z]\nf=x*y+1\ng=z+x", 3, "f is defined, but"),
+        ("f := x*y;\ng := f + 1;\n[f];", 2, "g is defined, but"),
+        ("R.<x,y,z>=GF(2)[]\nf1=x*y+1\nf2=f1+z", 2, "f1 is used in another"),
+        ("R.<x,y,z>=GF(2)[]\nf1=x*y+1\nf2=f1+z\nf2", 2, "f1 .* may or may not"),
+        ("f = 1\nR.<x,y>=GF(2)[]\n[x*y]", 1, "f is defined, but"),
+        ("GF(31)\nx*y+2\nx+5*y", 1, r"field is GF\(31\)"),
+        ("GF(31)\n3\n2\nx*y", 1, r"field is GF\(31\)"),
+        ("x*y + 1\nGF(2^8)", 2, r"field is GF\(2\^8\)"),
+        ("GF(31),x,y\nx*y", 1, r"GF\(31\) is a field"),
+        ("[GF(2), x*y]", 1, r"GF\(2\) is a field"),
+        ("GF31\nx*y + 2", 1, "'GF31' may be a heading"),
+        ("3\n2\nx1*x2+1\nx2+x3", 1, "'3' is a number"),
+        ("10, 20\nx1*x2+1", 1, "'10' is a number"),
+        ("c note\n2\nx1*x2+1", 2, "'2' is a number"),
+        ("x,y\nx*y\n2", 3, "'2' is a number"),
+        ("n = 3\nm = 2\nx*y + 1", 1, "n is a number"),
+        ("q = 2^8\nx*y + 1", 1, "q is a number"),
+        ("m = 10\nF = [x*y + 1]", 1, "m is a number"),
+        ("Equations\nx*y + 1", 1, "write Equations = 0"),
+        ("-- Equations\nx*y + 1", 1, "write Equations = 0"),
+        ("x*y + 1\nEND\nx + y\nEND", 2, "write END = 0"),
+        ("x*y + True", 1, "True is not a variable"),
+        ("x*y = false", 1, "false is not a variable"),
+        ("x*y\nFalse", 2, "False is not a variable"),
         ("n := 5;\nf := x*y;", 1, "n is a number"),
         ("\n[x*y + 1,\n x + y", 2, "never closed"),
         ("x + 1\n(x + y))", 2, "no bracket to match"),
@@ -259,7 +348,9 @@ def test_files_without_a_system(load, contents, cause):
         ("x,y,\nx + y", "libfes", 1),
         ("x, y\nx + 1, y + 1", "sage", 4),
         ("[x, y]\nx*y + 1", "sage", 3),
-        ("Title\nx,y\nx*y + 1", "sage", 4),
+        ("T\nx,y\nx*y + 1", "sage", 4),
+        ("GF(2);\nx,y\nx*y + 1", "sage", 3),
+        ("Base field: GF(2)\nx,y\nx*y + 1", "sage", 3),
         ("x1 + x2\nc", "bosphorus", 1),
         ("x1 + x2\nc", "sage", 2),
     ],

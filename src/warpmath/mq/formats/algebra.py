@@ -39,6 +39,8 @@ class Equations:
         self._monomials: dict[Monomial, Monomial] = {}  # One copy of each serves all equations.
         self._polynomials: list[tuple[Monomial, ...]] = []
         self._factors = self._earlier_factors = 0
+        self.lone_words: dict[str, Passage] = {}
+        """Equations that may be headings. Each must turn out to be a variable of another."""
 
     def has_variable(self, name: str) -> bool:
         return name in self._names
@@ -83,6 +85,12 @@ class Equations:
                 )
 
     def system(self, whole: Passage) -> System:
+        for word, place in self.lone_words.items():
+            if word not in self._names:
+                raise place.error(
+                    f"{place.quoted} may be a heading or an equation. If a heading, begin it "
+                    f"with #; if an equation, write {excerpt(word)} = 0"
+                )
         variables = self.declared or names.natural_order(self._names)
         with whole._replace(line=None).blamed():
             limits.check_equations(len(self._polynomials))

@@ -4,7 +4,7 @@ import re
 from itertools import islice
 
 from warpmath.errors import InputError
-from warpmath.mq.formats import fukuoka, names
+from warpmath.mq.formats import fukuoka, names, rings
 from warpmath.mq.formats.passage import Passage
 
 _TITLE_LINES = 8
@@ -36,6 +36,9 @@ def _is_fukuoka_header(line: str) -> bool:
 def _check_misplaced_names(head: list[Passage]) -> None:
     """Read as equations, a list of variables would quietly set them all to 0."""
     for line in head[:-1]:
+        with line.blamed():
+            if rings.is_title(line.text.removesuffix(";")):
+                continue
         plain = _ENCLOSED.sub(r"\1", line.text).replace(";", ",").removesuffix(",")
         if not names.is_list(plain):
             return

@@ -16,6 +16,11 @@ _TOKEN = re.compile(
 )
 _FACTOR = re.compile(rf"\s*(?:({names.NAME})(?:\^[1-9])?|([0-9]+))\s*")
 _GROUP = re.compile(r"\(([^()=]*)\)")
+_ABOVE_ONE = r"0*+(?:[2-9]|[1-9][0-9])[0-9]*+"
+_LONE_NUMBER = re.compile(rf"[-+(\s]*+{_ABOVE_ONE}[)\s]*")
+# Three letters or more and no digits, or a field's name.
+_LONE_WORD = re.compile(r"[-+(\s]*+((?:_*+[^\W\d_]){3,}+_*|GF_?[0-9]+|QQ|ZZ)[)\s]*")
+_SETTING = re.compile(rf"\s*({names.NAME})\s*:?==?(?=.*\b{_ABOVE_ONE})[-+*^()0-9\s]*")
 _EQUALS = ("=", "==")
 _MOST_REMEMBERED = 1 << 20
 _ADVICE = {
@@ -37,7 +42,28 @@ class Parser:
         """The definitions that something has referred to."""
 
     def add(self, equation: Passage) -> None:
-        self._equations.add(self._polynomial(equation), equation)
+        """Refuses what is likelier a line of a header, though it would pass for an equation."""
+        if _LONE_NUMBER.fullmatch(equation.text):
+            raise equation.error(
+                f"{equation.quoted} is a number, not an equation; if it is a count, begin the "
+                "line with #"
+            )
+        self.check_not_setting(equation)
+        parser, word = self, _LONE_WORD.fullmatch(equation.text)
+        if word and self._equations.declared is None and word[1] not in self.definitions:
+            self._equations.lone_words.setdefault(word[1], equation)
+            parser = Parser(Equations(), self._spell)  # This does not make it a variable.
+        self._equations.add(parser._polynomial(equation), equation)
+
+    def check_not_setting(self, statement: Passage) -> None:
+        """As `n = 3` is, unless n is declared."""
+        if setting := _SETTING.fullmatch(statement.text):
+            with statement.blamed():
+                if self._spell(setting[1]) not in (self._equations.declared or ()):
+                    raise InputError(
+                        f"{excerpt(setting[1])} is a number here, and not a declared variable. If "
+                        "a setting, begin the line with #; if an equation, write = 0 or = 1"
+                    )
 
     def define(self, name: str, value: Passage) -> None:
         self.definitions[name] = self._polynomial(value)
@@ -77,7 +103,12 @@ class Parser:
     def _variable(self, name: str) -> Monomial:
         if not name.isascii() and not name.partition("[")[0].isidentifier():
             raise InputError(f"'{excerpt(name)}' is not a name; write powers as x^2, indexes as x1")
-        return self._equations.variable(self._spell(name))
+        spelt = self._spell(name)
+        if not self._equations.has_variable(spelt):
+            names.check_not_field(name)
+            if name.lower() in ("true", "false"):
+                raise InputError(f"{name} is not a variable; write 1 for true and 0 for false")
+        return self._equations.variable(spelt)
 
     def _nested(self, equation: Passage) -> Polynomial:
         state, offset, position, previous = _State(self._equations), 0, 0, ""

@@ -10,8 +10,10 @@ from warpmath.mq.formats.limits import check_variables
 IDENTIFIER = r"[^\W\d]\w*"
 # Also x[1] and R.1 as in Magma, and x(1) as in Bosphorus and PolyBoRi.
 NAME = rf"{IDENTIFIER}(?:(?:\[[0-9]+\])+|\([0-9]+\)|\.[0-9]+)?"
+FIELDS = r"(?:GF|FiniteField|GaloisField|Zmod|Integers|IntegerModRing|IntegerRing)"
 
 _NAME = re.compile(NAME)
+_FIELD = re.compile(rf"{FIELDS}\([0-9]+\)", re.IGNORECASE)
 _DIGITS = re.compile("([0-9]+)")
 _RUN_TOGETHER = re.compile(r"(\D_?)[0-9]+(?:\1[0-9]+)+")
 
@@ -20,6 +22,12 @@ def spelling(name: str) -> str:
     """x(3) is x3."""
     stem, bracket, index = name.partition("(")
     return f"{stem}{index[:-1].lstrip('0') or 0}" if bracket and _NAME.fullmatch(name) else name
+
+
+def check_not_field(name: str) -> None:
+    """GF(31) is spelt like x(31)."""
+    if _FIELD.fullmatch(name):
+        raise InputError(f"{excerpt(name)} is a field, not a variable")
 
 
 def numbered(count: int, pattern: str = "x{}", first: int = 1) -> tuple[str, ...]:
@@ -53,6 +61,7 @@ def listed(text: str) -> tuple[str, ...]:
     for name in names:
         if not _NAME.fullmatch(name):
             raise InputError(f"'{excerpt(name, 40)}' is not the name of a variable")
+        check_not_field(name)
     return declared(names)
 
 

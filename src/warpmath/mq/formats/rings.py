@@ -4,13 +4,12 @@ import re
 
 from warpmath.errors import InputError, excerpt
 from warpmath.mq.formats import limits, names
-from warpmath.mq.formats.names import IDENTIFIER
+from warpmath.mq.formats.names import FIELDS, IDENTIFIER
 
-_FIELDS = r"(?:GF|FiniteField|GaloisField|Zmod|Integers|IntegerModRing|IntegerRing)"
 _OTHER_FIELDS = r"(?:QQ|ZZ|RR|CC|Rationals\(\)|RationalField\(\))"
-_FIELD = rf"(?:{_FIELDS}\s*\([^()]*\)|{_OTHER_FIELDS})"
+_FIELD = rf"(?:{FIELDS}\s*\([^()]*\)|{_OTHER_FIELDS})"
 _GF2 = re.compile(
-    rf"""{_FIELDS}\(2(?:\^1|\*\*1|,1)?(?:,(?:\w+=)?['"]\w+['"])*\)|F(?:inite[Ff]ieldofsize|_?)2"""
+    rf"""{FIELDS}\(2(?:\^1|\*\*1|,1)?(?:,(?:\w+=)?['"]\w+['"])*\)|F(?:inite[Ff]ieldofsize|_?)2"""
 )
 _ASSIGNMENT = re.compile(
     rf"({IDENTIFIER})\s*(?:\.?<([^<>]*)>\s*)?(:?=)\s*(?P<value>[^=].*)", re.DOTALL
@@ -27,12 +26,19 @@ _GENERATORS = re.compile(
 _PRINTED = re.compile(
     r"Boolean PolynomialRing in (.*)|(?:Multi|Uni)variate Polynomial Ring in (.*) over ([^(]*).*"
 )
-_TITLE = re.compile(r"Base field\s*:(.*)|Modulus\s*:\s*\w(?:\s*\+\s*1)?")
+_TITLE = re.compile(rf"Base field\s*:(.*)|({FIELDS}\s*\([^()]*\))|Modulus\s*:\s*\w(?:\s*\+\s*1)?")
 
 
 def check_field(text: str) -> None:
     if not _GF2.fullmatch("".join(text.split())):
         raise InputError(f"the field is {excerpt(text.strip())}, and it must be GF(2)")
+
+
+def is_title(line: str) -> bool:
+    """One that only names the field. Any but GF(2) is refused."""
+    if title := _TITLE.fullmatch(line):
+        check_field(title[1] or title[2] or "GF(2)")
+    return title is not None
 
 
 class Declarations:
@@ -42,12 +48,14 @@ class Declarations:
         """Other ways to write a variable: R.1, or x[0] after `x = R.gens()`."""
         self.constants: dict[str, str] = {}
         """Fields, and the numbers that the ring's declaration may refer to."""
+        self.settings: set[str] = set()
+        """The constants that it does refer to."""
 
     def take(self, statement: str) -> bool:
         """False if it declares nothing."""
-        if title := _TITLE.fullmatch(statement):
-            check_field(title[1] or "GF(2)")
-        elif printed := _PRINTED.fullmatch(statement):
+        if is_title(statement):
+            return True
+        if printed := _PRINTED.fullmatch(statement):
             check_field(printed[3] or "GF(2)")
             self._declare(names.listed(printed[1] or printed[2] or ""))
         elif self.variables and (generators := _GENERATORS.fullmatch(statement)):
@@ -76,7 +84,7 @@ class Declarations:
             if self.variables is None and value.isdigit():
                 self.constants[name] = value
             return False
-        arguments = [self.constants.get(argument, argument) for argument in arguments]
+        arguments = [self._value(argument) for argument in arguments]
         variables = _variables(name, generators, arguments, is_magma=sign == ":=")
         self._declare(variables)
         self.aliases |= zip(
@@ -85,7 +93,12 @@ class Declarations:
         return True
 
     def _check_field(self, text: str) -> None:
-        check_field(re.sub(IDENTIFIER, lambda word: self.constants.get(word[0], word[0]), text))
+        check_field(re.sub(IDENTIFIER, lambda word: self._value(word[0]), text))
+
+    def _value(self, word: str) -> str:
+        if word in self.constants:
+            self.settings.add(word)
+        return self.constants.get(word, word)
 
     def _declare(self, variables: tuple[str, ...]) -> None:
         if self.variables not in (None, variables):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from warpmath.errors import InputError, excerpt
-from warpmath.mq.formats import names, punctuation
+from warpmath.mq.formats import commands, names, punctuation
 from warpmath.mq.formats.algebra import Equations, reordered
 from warpmath.mq.formats.expressions import Parser
 from warpmath.mq.formats.names import IDENTIFIER
@@ -24,12 +24,6 @@ _LIST = re.compile(
 )
 _JOINING = re.compile(r"\+|\bcat\b")
 _PRINTED_IDEAL = re.compile(r"(Ideal \(.*\)) of (.*Ring in .*)", re.DOTALL)
-_SOLVING = r"(?:GroebnerBasis|Groebner|Variety|VarietySequence|Cputime|Realtime|Set[A-Z]\w+)\s*\("
-_METHODS = r"\w+\.(?:groebner_basis|variety|solve|inject_variables)\("
-_COMMAND = re.compile(
-    rf"(?:time\s+)?(?:(\w+)\s*:?=\s*)?(?:{_SOLVING}|{_METHODS})"
-    r"""|(?:from|import)\s+\w|printf?(?:\s*[("']|\s+\w)|(?:quit|exit)$"""
-)
 
 
 def msolve_header(whole: Passage) -> tuple[Passage, Passage] | None:
@@ -107,7 +101,10 @@ def _list_body(value: Passage) -> Passage | None:
 
 
 class _Script:
-    """Finds the system: the lists that no other takes in, or else the polynomials defined."""
+    """Finds the system: the lists that no other takes in, or else the polynomials defined.
+
+    Whatever else the script defines must be part of it, and whatever it solves must be it.
+    """
 
     def __init__(self, ring: Declarations, equations: Equations) -> None:
         self._ring, self._equations = ring, equations
@@ -118,6 +115,7 @@ class _Script:
         self._outermost: dict[str, Passage] = {}
         self._defined: dict[str, Passage] = {}
         self._results: set[str] = set()
+        self._solved: dict[str, Passage] = {}
 
     def run(self, statements: list[Item]) -> None:
         # Elsewhere `z = x*y` is an equation.
@@ -126,8 +124,10 @@ class _Script:
         unnamed: list[Passage] = []
         for statement in statements:
             content = statement.content()
-            if command := _COMMAND.match(statement.text):
-                self._results.add(command[1])
+            with content.blamed():
+                command = commands.parse(statement.text)
+            if command:
+                self._note(command, content)
             elif statement.text in self._results or statement.text in self._lists:
                 continue
             elif (body := _list_body(content)) is not None:
@@ -142,8 +142,25 @@ class _Script:
             unnamed += self._lists[name]
         for equation in [*unnamed, *punctuation.equations_in(loose, is_delimited=False)]:
             self._parser.add(equation)
-        if not unnamed and not self._outermost:
+        if unnamed or self._outermost:
+            self._check_definitions_used()
+        else:
             self._add_definitions(has_loose)
+        for name, place in self._solved.items():
+            if name not in self._outermost:
+                raise place.error(
+                    f"the call solves {excerpt(name)}, which is not the list or ideal of the "
+                    "whole system"
+                )
+
+    def _note(self, command: commands.Command, statement: Passage) -> None:
+        for name in command.solved:
+            if name in self._lists or name not in self._results:  # A basis has the same solutions.
+                self._solved.setdefault(name, statement)
+        if result := command.result:
+            if (result in self._lists or result in self._defined) and result not in command.solved:
+                raise statement.error(f"{excerpt(result)} is defined twice")
+            self._results.add(result)
 
     def _assign(self, statement: Passage, may_define: bool) -> bool:
         if not (match := _ASSIGNMENT.match(statement.text)):
@@ -151,13 +168,16 @@ class _Script:
         name, value = match[1], statement.part(match.end())
         body = _list_body(value)
         is_variable = name in (self._equations.declared or ()) or name in self._ring.aliases
-        if body is None and match[2] == "=" and (is_variable or not may_define):
+        is_setting = self._ring.variables is not None and name in self._ring.settings
+        if body is None and match[2] == "=" and not is_setting and (is_variable or not may_define):
             return False
-        if name in self._defined or name in self._lists:
+        if name in self._parser.definitions or name in self._lists or name in self._results:
             raise statement.error(f"{excerpt(name)} is defined twice")
         if body is None:
             self._parser.define(name, value)
-            self._defined[name] = statement
+            if not is_setting:
+                self._parser.check_not_setting(statement)
+                self._defined[name] = statement
         else:
             self._lists[name], self._outermost[name] = self._members(body), statement
         return True
@@ -177,15 +197,27 @@ class _Script:
                 members.append(item)
         return members
 
+    def _check_definitions_used(self) -> None:
+        """A definition refers only to earlier ones, so if each is used, the list reaches all."""
+        for name, statement in self._defined.items():
+            if name not in self._parser.used:
+                raise statement.error(
+                    f"{excerpt(name)} is defined, but the list that is taken for the system does "
+                    "not use it; put the equations in one list, and remove what is not needed"
+                )
+
     def _add_definitions(self, has_equations: bool) -> None:
         for name, statement in self._defined.items():
-            is_setting = self._ring.variables is not None and name in self._ring.constants
-            if name in self._parser.used or is_setting:
-                continue
             if has_equations:
-                raise statement.error(f"{excerpt(name)} is not a declared variable, nor is it used")
-            if re.fullmatch("[2-9]|[0-9]{2,}", statement.text.partition("=")[2].strip()):
-                raise statement.error(f"{excerpt(name)} is a number; put the equations in a list")
+                raise statement.error(
+                    f"{excerpt(name)} is not a declared variable, and may or may not be one of "
+                    "the equations; put the equations in a list"
+                )
+            if name in self._parser.used:
+                raise statement.error(
+                    f"{excerpt(name)} is used in another definition, and may or may not be an "
+                    "equation itself; put the equations in a list"
+                )
             self._equations.add(self._parser.definitions[name], statement)
 
 
