@@ -174,3 +174,14 @@ def test_other_forms_of_a_solution(source):
 def test_bad_solutions(source, cause):
     with pytest.raises(InputError, match=cause):
         read_solution(source, PAIR)
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["Variety(Ideal(F));", "G := GroebnerBasis(ideal<P | F>);", "print(P.ideal(F).variety())"],
+)
+def test_a_call_may_take_the_ideal_of_the_list(call):
+    script = "P<x,y> := PolynomialRing(GF(2), 2);\nF := [x*y + 1, x + y];\n"
+    assert convert(script + call) == convert(script)
+    with pytest.raises(InputError, match="line 3"):
+        convert(script + call.replace("F", "x"))

@@ -16,6 +16,8 @@ _OPTIONS = rf"(?:\s*(?!ring\b)\w++\s*:?=\s*{_VALUE}\s*+,?)*+\s*"
 _SOLVING = re.compile(
     rf"\b{_FUNCTIONS}\s*\(\s*(\w+)\s*(?::{_OPTIONS})?\)|(?<![\w.])(\w+)\.{_METHODS}\({_OPTIONS}\)"
 )
+# The ideal of a named list stands for that list.
+_IDEAL = re.compile(r"\b(?:\w+\.)?[Ii]deal\s*(?:\(\s*(\w+)\s*\)|<\s*\w+\s*\|\s*(\w+)\s*>)")
 _ANY_SOLVING = re.compile(rf"(?:{_FUNCTIONS}|\.{_METHODS})\s*\(")
 _CLOCK = r"(?:Cputime|Realtime)\s*\(\s*\w*\s*\)"
 _TARGET = re.compile(r"(?:time\s+)?(?:(\w+)\s*:?=\s*)?")
@@ -39,6 +41,7 @@ def parse(statement: str) -> Command | None:
     """None if it is no command."""
     if _INERT.fullmatch(statement):
         return Command([])
+    statement = _IDEAL.sub(r"\1\2", statement)
     target = _TARGET.match(statement)
     assert target is not None
     rest = statement[target.end() :]
