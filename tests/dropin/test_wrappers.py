@@ -3,7 +3,7 @@
 import random
 import re
 import subprocess
-import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -92,8 +92,11 @@ def test_a_number_is_answered_while_the_pipe_stays_open():
         for n, answer in ((HARD, HARD), (padded(P16), f"{P16} {padded(P16) // P16}")):
             print(n, file=program.stdin, flush=True)
             assert program.stdout.readline() == f"{answer}\n"
-        if sys.platform == "linux":  # The main thread, and the one that runs kernels.
-            assert len([*Path(f"/proc/{program.pid}/task").iterdir()]) == 2
+        # The main thread and the one that runs kernels stay. A job's own may still be ending.
+        tasks, deadline = Path(f"/proc/{program.pid}/task"), time.monotonic() + 10
+        while len([*tasks.glob("*")]) > 2:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
     assert program.returncode == 14
 
 
