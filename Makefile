@@ -15,7 +15,7 @@ TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
 demo: .venv/has-$(or $(CUDA),base)
 	$(BIN)/warpmath factor '2^256+1'
 
-test: .venv/has-test .venv/has-pyscf .venv/has-toolchain .venv/has-$(or $(TEST_CUDA),base)
+test: .venv/has-test .venv/has-cluster .venv/has-pyscf .venv/has-toolchain .venv/has-$(or $(TEST_CUDA),base)
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/has-lint

@@ -9,7 +9,7 @@ from warpmath.devices import cards, cxx
 from warpmath.devices.cpu import CpuDevice
 from warpmath.ecm import job
 from warpmath.ecm.batch import Batch
-from warpmath.jobs import pacing
+from warpmath.jobs import errands, pacing
 
 from simulated import SimulatedCard
 
@@ -94,3 +94,9 @@ def launches(monkeypatch):
     monkeypatch.setattr(Batch, "launch", lambda *given: (log.append(given[1]), real(*given)))
     monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 0)
     return log
+
+
+@pytest.fixture(autouse=True)
+def patient_stops(monkeypatch):
+    """Within the tests' process, a stop leaves no device behind, however busy the machine is."""
+    monkeypatch.setattr(errands, "GRACE_SECONDS", 100)

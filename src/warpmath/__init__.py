@@ -11,14 +11,17 @@ from warpmath.errors import DeviceError, InputError, WarpmathError
 
 __version__ = "0.1.0"
 __all__ = [
+    "Coverage",
     "DeviceError",
     "DeviceStatus",
     "Factor",
     "Factorization",
     "Found",
     "InputError",
+    "JournalStatus",
     "Measurement",
     "Progress",
+    "Status",
     "WarpmathError",
     "bench",
     "digits",
@@ -29,6 +32,7 @@ __all__ = [
     "gemm",
     "list_devices",
     "mq",
+    "status",
 ]
 
 if TYPE_CHECKING:
@@ -38,17 +42,21 @@ if TYPE_CHECKING:
     from warpmath.ecm.factors import Factor
     from warpmath.jobs.events import Found, Progress
     from warpmath.jobs.measurement import Measurement
+    from warpmath.journals import Coverage, JournalStatus, Status, status
     from warpmath.measuring import bench
 else:
     __getattr__ = lazy.exports(
         __name__,
         {
+            "Coverage": "journals",
             "DeviceStatus": "devices.report",
             "Factor": "ecm.factors",
             "Factorization": "ecm.factoring",
             "Found": "jobs.events",
+            "JournalStatus": "journals",
             "Measurement": "jobs.measurement",
             "Progress": "jobs.events",
+            "Status": "journals",
             "bench": "measuring",
             "digits": "",
             "ecm": "",
@@ -58,6 +66,7 @@ else:
             "gemm": "",
             "list_devices": "devices.report",
             "mq": "",
+            "status": "journals",
         },
     )
 

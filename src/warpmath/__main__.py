@@ -1,5 +1,3 @@
-import sys
+from warpmath.cli.main import program
 
-from warpmath.cli.main import main
-
-sys.exit(main())
+program()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from warpmath import DeviceError, InputError
 from warpmath.errors import CheckError, DeviceMemoryError
-from warpmath.jobs import journal, runner, spans
+from warpmath.jobs import database, runner, serving, spans
 from warpmath.jobs.search import Search
 from warpmath.jobs.units import Snapshot, Step
 
@@ -29,7 +29,7 @@ class Multiples:
         return find["value"] % 1000 == 0
 
     def worker(self, device):
-        return SimpleNamespace(unit_size=lambda: device.size, run=self.run)
+        return SimpleNamespace(unit_size=lambda: device.size, run=self.run, close=list)
 
     def run(self, span, resume):
         rows = bytes(item % 251 for item in span)
@@ -100,8 +100,8 @@ def test_stopping_again_and_again_loses_and_repeats_nothing(tmp_path):
         covered, finds = run(job, items, size, journal=tmp_path / "journal", cancel=cancel)
         turns += job.turns
     assert finds == [1000] and sorted(turns) == every_turn(items)
-    with closing(sqlite3.connect(tmp_path / "journal")) as database:
-        assert database.execute("SELECT count(*) FROM snapshots").fetchone() == (0,)
+    with closing(sqlite3.connect(tmp_path / "journal")) as file:
+        assert file.execute("SELECT count(*) FROM snapshots").fetchone() == (0,)
 
 
 def crash(span, turn):
@@ -116,15 +116,15 @@ def crashed(path):
 
 
 def test_a_crash_loses_only_the_work_since_the_last_snapshot(tmp_path, monkeypatch):
-    assert runner.SNAPSHOT_SECONDS <= 45
-    monkeypatch.setattr(runner, "SNAPSHOT_SECONDS", 0)
+    assert serving.SNAPSHOT_SECONDS <= 45
+    monkeypatch.setattr(serving, "SNAPSHOT_SECONDS", 0)
     job = Multiples()
     assert run(job, range(995, 1005), 4, journal=crashed(tmp_path / "journal"))[1] == [1000]
     assert job.turns == [(item, 3) for item in range(995, 1005)]
 
 
 def test_a_damaged_snapshot_is_redone(tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "SNAPSHOT_SECONDS", 0)
+    monkeypatch.setattr(serving, "SNAPSHOT_SECONDS", 0)
     edit(crashed(tmp_path / "journal"), "UPDATE snapshots SET rows = zeroblob(10)")
     job = Multiples()
     run(job, range(995, 1005), 10, journal=tmp_path / "journal")
@@ -160,8 +160,8 @@ def test_a_failed_check_redoes_the_unit_once():
 
 
 def edit(path, statement):
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute(statement)
+    with closing(sqlite3.connect(path)) as file, file:
+        file.execute(statement)
 
 
 def other_database(path):
@@ -172,7 +172,7 @@ def other_database(path):
 SPOILERS = {
     "differ in size": lambda p: edit(p, "UPDATE header SET value = replace(value, ':1', ':2')"),
     "its seed is 8": lambda p: edit(p, "UPDATE header SET value = '8' WHERE name = 'seed'"),
-    "newer warpmath": lambda p: edit(p, f"PRAGMA user_version = {journal.FORMAT_VERSION + 1}"),
+    "newer warpmath": lambda p: edit(p, f"PRAGMA user_version = {database.FORMAT_VERSION + 1}"),
     "a find in it is wrong": lambda p: edit(p, "UPDATE finds SET find = '{\"value\":7}'"),
     "is damaged: Expecting": lambda p: edit(p, "UPDATE jobs SET covered = '[[0,'"),
     "is damaged: no such table": lambda p: edit(p, "DROP TABLE finds"),

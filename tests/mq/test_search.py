@@ -8,7 +8,7 @@ import pytest
 
 import warpmath as wm
 from warpmath.devices import selection
-from warpmath.jobs import runner
+from warpmath.jobs import books, runner
 from warpmath.mq import crossbred, job, launches, planner
 from warpmath.mq.programs import kernel_source
 
@@ -153,8 +153,8 @@ def test_a_full_list_is_redone_in_smaller_units(device, on, monkeypatch, options
     on(device)
     for name in ("MOST_GPU_CUBES", "MOST_CPU_CUBES") if full == "MOST_CUBES" else [full]:
         monkeypatch.setattr(job, name, 64)
-    returned, real = [], runner._Runner._put_back
-    monkeypatch.setattr(runner._Runner, "_put_back", lambda *a: (returned.append(a), real(*a)))
+    returned, real = [], books.Books.put_back
+    monkeypatch.setattr(books.Books, "put_back", lambda *a: (returned.append(a), real(*a)))
     n = 17 if full == "MOST_CUBES" else 11
     system = [{(n - 1, i)} for i in range(n - 1)]  # Half of the points, although its rank is high.
     result = wm.mq.solve(as_product_input(system, n), all=True, **options)

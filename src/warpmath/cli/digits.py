@@ -12,7 +12,7 @@ from warpmath.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from warpmath.digits import Result
+    from warpmath.digits import Record, Result
 
 EXAMPLE = "warpmath digits --below '2*3^30' --trailing 80 --certificate erdos.json"
 
@@ -67,7 +67,7 @@ def _search(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(_as_json(result) | session.summary([result])))
     else:
-        for line in _as_text(result, arguments):
+        for line in _as_text(result, arguments, session.is_shard):
             print(line)
     if not result.complete and (arguments.bfile or arguments.certificate):
         session.note("warpmath: no file was written, since the search is not complete")
@@ -77,8 +77,10 @@ def _search(arguments: argparse.Namespace) -> int:
 def _as_json(result: Result) -> dict[str, Any]:
     report: dict[str, Any] = {
         "solutions": [*map(str, result.solutions)],
-        "records": [{"exponent": str(x.exponent), "digits": x.digits} for x in result.records],
+        "records": [*map(_record_json, result.records)],
     }
+    if result.contenders:
+        report["contenders"] = [*map(_record_json, result.contenders)]
     if result.passes is not None:
         report["passes"] = [*map(str, result.passes)]
     if result.count is not None:
@@ -88,18 +90,30 @@ def _as_json(result: Result) -> dict[str, Any]:
     return report | {"method": result.method, "covered": covered | evidence}
 
 
-def _as_text(result: Result, arguments: argparse.Namespace) -> Iterator[str]:
+def _record_json(record: Record) -> dict[str, Any]:
+    return {"exponent": str(record.exponent), "digits": record.digits}
+
+
+def _as_text(result: Result, arguments: argparse.Namespace, is_shard: bool) -> Iterator[str]:
     from warpmath.arith.expression import evaluate
     from warpmath.digits.question import Question
 
     question = Question.read(arguments.power, arguments.base, arguments.allow)
-    yield f"{question}, for {result.covered.start} <= n < {result.covered.stop}"
-    if not result.complete:
+    settled = f", for {result.covered.start} <= n < {result.covered.stop}"
+    if is_shard:
+        yield f"{question}{settled * bool(result.covered)}"
+        yield f"Shard {arguments.shard} has searched {result.fraction:.0%} of its part of the tree."
+    else:
+        yield f"{question}{settled}"
+    if not result.complete and not is_shard:
         yield "The search is not complete. Beyond that range, there may be more of everything."
     yield f"Solutions: {', '.join(map(str, result.solutions)) or 'none'}"
     if result.records:
         yield "Records (allowed low digits, n):"
         yield from (f"{record.digits:6} {record.exponent}" for record in result.records)
+    if result.contenders:
+        yield "Records, unless another shard beats them:"
+        yield from (f"{record.digits:6} {record.exponent}" for record in result.contenders)
     if arguments.trailing is not None:
         digits = int(evaluate(arguments.trailing))
         count = f"{len(result.passes)} so far" if result.passes is not None else "not yet counted"

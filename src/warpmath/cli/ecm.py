@@ -56,6 +56,8 @@ def _as_text(result: Result) -> str:
         lines.append(f"  cofactor {decimal(result.cofactor)}")
     elif result.complete and not result.curves:
         lines.append(f"  nothing to find: it is {'1' if result.n == 1 else 'prime or probably so'}")
+    elif result.stopped == "exhausted" and not result.curves:
+        lines.append("  this shard has no curve to run")
     else:
         lines.append("  no factor found" if result.curves else "  stopped before a curve had ended")
     return "\n".join(lines)

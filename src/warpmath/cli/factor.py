@@ -53,7 +53,7 @@ def _as_text(result: Factorization) -> str:
     for part in result.factors:
         value = decimal(part.value)
         lines.append(f"  {value}: {part.status}, {len(value)} digit{'s' * (len(value) > 1)}")
-    if not result.complete:
+    if not all(part.status.endswith("prime") for part in result.factors):
         curves = sum(work.curves for work in result.work)
         assumed = f" ({result.done_digits} taken as done)" if result.done_digits else ""
         pm1 = f", P-1 with B1={result.pm1.b1}, B2={result.pm1.b2}" if result.pm1 else ""

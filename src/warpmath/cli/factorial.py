@@ -45,6 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         factors_format=arguments.factors_format,
         journal=arguments.journal,
         threads=session.options["threads"],
+        shard=arguments.shard,
     )
     with session:
         result = sieving.run(asked, **session.options)

@@ -8,17 +8,22 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import warpmath
-from warpmath.cli import bench, devices, digits, ecm, factor, factorial, gemm, mq, process
+from warpmath.cli import bench, devices, digits, ecm, factor, factorial, gemm, mq, process, status
 from warpmath.cli.messages import notices, say
 from warpmath.errors import InputError, WarpmathError
 
-_COMMANDS = (factor, ecm, mq, digits, factorial, gemm, devices, bench)
+_COMMANDS = (factor, ecm, mq, digits, factorial, gemm, status, devices, bench)
 _NEGATIVE = re.compile(r"-+(?:\.?[0-9]|\(|phi\()", re.IGNORECASE)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def program() -> NoReturn:
+    """For a process of its own."""
+    process.end(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,9 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         parsed = parser.parse_args(words)
         with notices("warpmath"):
-            status: int = parsed.run(parsed)
+            code: int = parsed.run(parsed)
         sys.stdout.flush()
-        return status
+        return code
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

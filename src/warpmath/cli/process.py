@@ -1,18 +1,39 @@
 """What the programs set up for their whole process."""
 
 import gc
+import os
 import signal
+import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 SIGNAL_STATUS_BASE = 128
 # A list makes millions of objects and no cycles. By default Python would scan them over and over.
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
+_TIDYING_SECONDS = 0.1
 
 
 def collect_seldom() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
+def end(status: int) -> NoReturn:
+    """Python would wait for a compilation or a launch that a stop has left behind."""
+    errands = sys.modules.get("warpmath.jobs.errands")
+    if not errands or not errands.left_behind():
+        sys.exit(status)
+    from warpmath.devices import cxx
+
+    cxx.abandon()
+    deadline = time.monotonic() + _TIDYING_SECONDS
+    for thread in errands.left_behind():
+        thread.join(max(0, deadline - time.monotonic()))
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from warpmath.cli import messages
-from warpmath.jobs.events import Event, Found, Progress, duration
+from warpmath.jobs.events import Event, Found, Progress, amount, duration
 
 if TYPE_CHECKING:
     import rich.progress
@@ -70,8 +70,7 @@ class Display:
 
 
 def _figures(event: Progress) -> str:
-    rate = f"{event.rate:,.0f}" if 100 <= event.rate < 1e7 else f"{event.rate:.3g}"
-    figures = [f"{rate} {event.unit}/s"]
+    figures = [f"{amount(event.rate)} {event.unit}/s"]
     if event.fraction is not None:
         figures.insert(0, f"{event.fraction:.0%}")
     if event.seconds_left is not None:

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from warpmath.cli import messages, options, process
+from warpmath.errors import InputError
+from warpmath.jobs.events import Event, Found
 
 if TYPE_CHECKING:
-    from warpmath.jobs.events import Event
     from warpmath.jobs.search import SearchOptions, SearchResult, Stopped
 
 _Result = TypeVar("_Result", bound="SearchResult")
 
 _TIME_LIMIT_STATUS = 3
-# When numbers stop for different reasons, the report gives the first of these that occurs.
-_STOP_PRECEDENCE = ("signal", "time", "limit", "found", "exhausted")
+_MOST_UNSHOWN = 1000
 
 
 class Session:
@@ -38,18 +40,32 @@ class Session:
             "seed": arguments.seed,
             "time_limit": arguments.time_limit,
             "journal": arguments.journal,
+            "cluster": arguments.cluster,
+            "shard": arguments.shard,
             "progress": self._show,
             "cancel": self._cancel,
         }
+        self._unshown: deque[Found] = deque(maxlen=_MOST_UNSHOWN)
+        if arguments.cluster is not None:  # Dask would log the tracebacks of what we report.
+            logging.getLogger().addHandler(logging.NullHandler())
 
     def __enter__(self) -> Self:
         self._resources = ExitStack()
         self._caught = self._resources.enter_context(process.catching_signals(self._cancel))
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
         self.clear()
         self._resources.close()
+        if failure and failure is not InputError:  # No result will be printed.
+            for find in self._unshown:
+                messages.say(find.description)
+
+    @property
+    def is_shard(self) -> bool:
+        from warpmath.jobs.shards import Shard
+
+        return Shard.read(self._arguments.shard).is_partial
 
     def clear(self) -> None:
         """Make way for a line of output."""
@@ -72,12 +88,15 @@ class Session:
     def status(self, stopped: Stopped, is_resumable: bool = True) -> int:
         """After a stop, it also says how to go on."""
         if stopped not in ("signal", "time"):
+            if self.is_shard:
+                whole = "`warpmath status` on the journals of all shards gives the whole answer"
+                self.note(f"warpmath: shard {self._arguments.shard} has ended; {whole}")
             return 0
         cause = "interrupted" if stopped == "signal" else "stopped at the time limit"
         advice = "run the same command to continue"
         if not self._arguments.journal:
             advice = "with --journal FILE, a search can be continued"
-        self.note(f"warpmath: {cause}" + f"; {advice}" * is_resumable)
+        messages.say(f"warpmath: {cause}" + f"; {advice}" * is_resumable)
         if stopped == "time":
             return _TIME_LIMIT_STATUS
         return process.SIGNAL_STATUS_BASE + self._caught[0]
@@ -86,6 +105,8 @@ class Session:
         sys.stdout.flush()  # Results come in bursts, and are flushed when work goes on.
         if not self._arguments.quiet:
             self._display.show(event)
+        elif isinstance(event, Found):
+            self._unshown.append(event)
 
 
 def run(
@@ -114,7 +135,9 @@ def run(
 
 
 def _stopped(results: Sequence[SearchResult]) -> Stopped:
-    return min((result.stopped for result in results), key=_STOP_PRECEDENCE.index)
+    from warpmath.jobs.search import STOP_PRECEDENCE
+
+    return min((result.stopped for result in results), key=STOP_PRECEDENCE.index)
 
 
 def decimal(value: int) -> str:

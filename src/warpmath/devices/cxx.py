@@ -5,12 +5,15 @@ import importlib.util
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache as memoize
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from warpmath.devices import cache
 from warpmath.errors import DeviceError
@@ -25,6 +28,8 @@ ISA_MACROS = {
 _FLAGS = ("-x", "c++", "-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility=hidden")
 _FLAGS_WITHOUT_RUNTIME = ("-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing")
 _ADVICE = "install g++ or clang++, or warpmath's `toolchain` extra, or set CXX"
+
+_running: set[subprocess.Popen[str]] = set()
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,13 @@ def find() -> Compiler:
     raise DeviceError(f"the CPU kernels need a C++ compiler: {_ADVICE}")
 
 
+def abandon() -> None:
+    """End the compilations under way, before the process does."""
+    for process in [*_running]:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGTERM)
+
+
 @memoize
 def _examine(command: tuple[str, ...]) -> Compiler:
     for target in ("-march=native", "-mcpu=native"):  # Some Arm compilers know only the second.
@@ -86,8 +98,14 @@ def _build(command: list[str], source: str) -> bytes:
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
     try:
         # In a process group of its own, Ctrl-C does not turn into a failed compilation.
-        return subprocess.run(
-            command, input="", capture_output=True, errors="replace", process_group=0, check=False
-        )
+        with subprocess.Popen(
+            command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, errors="replace", process_group=0
+        ) as process:
+            _running.add(process)
+            try:
+                output = process.communicate()
+            finally:
+                _running.remove(process)
+        return subprocess.CompletedProcess(command, process.returncode, *output)
     except OSError as error:
         raise DeviceError(f"cannot run {command[0]} ({error.strerror}): {_ADVICE}") from error

@@ -21,7 +21,10 @@ _log = logging.getLogger(__name__)
 
 
 class Selection:
-    def __init__(self, device: str = "auto", threads: int | None = None) -> None:
+    def __init__(
+        self, device: str = "auto", threads: int | None = None, *, is_here: bool = True
+    ) -> None:
+        """`is_here`: the devices are this machine's own."""
         spelling = _SPELLING.fullmatch(str(device))
         if not spelling:
             raise InputError(
@@ -32,7 +35,7 @@ class Selection:
         self.kind, self._threads = spelling[1], threads
         self._numbers = sorted({*map(int, spelling[2].split(","))}) if spelling[2] else None
         self._said: set[str] = set()
-        if self.kind == "cuda":
+        if self.kind == "cuda" and is_here:
             self._cards  # noqa: B018 - A card that was asked for must work, needed or not.
 
     def choose(self, *, small: bool = False, gpu_obstacle: str | None = None) -> list[Device]:

@@ -25,8 +25,9 @@ def measure(device: Device, sizes: Sequence[Integer] | None) -> Iterator[Measure
         listed = planner.solution_digits(shape, exponents.stop)
         stage = planner.outline(shape, exponents, listed, None)
         stage = planner.with_node_depth(shape, stage, Machine.fastest([device]))
-        with closing(StageJob("bench", shape, stage, None, None, size)) as job:
-            worker, done, started = job.worker(device), 0, time.perf_counter()
+        job = StageJob("bench", shape, stage, None, None, size)
+        with closing(job.worker(device)) as worker:
+            done, started = 0, time.perf_counter()
             while done < job.items.count and time.perf_counter() - started < _SECONDS:
                 span = range(done, min(done + worker.unit_size(), job.items.count))
                 for _ in worker.run(span, None):

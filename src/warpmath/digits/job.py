@@ -1,10 +1,8 @@
 """A stage as a job for the runner. Each of its runs of items leaves one find: a summary."""
 
-import json
 import random
 import time
-import zlib
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator
 from dataclasses import asdict
 from itertools import islice
 
@@ -19,11 +17,12 @@ from warpmath.digits.planner import Method
 from warpmath.digits.question import Reading
 from warpmath.digits.scanning import Scanner
 from warpmath.digits.stage import CHECKSUM_MODULUS, Counts, Stage
+from warpmath.digits.summaries import summary
 from warpmath.digits.tree import Shape, Tree
 from warpmath.digits.workspace import Goal, Seed, Workspace
 from warpmath.errors import CheckError
 from warpmath.jobs import spans
-from warpmath.jobs.units import Record, Snapshot, Step, UnitTooLarge
+from warpmath.jobs.units import Record, Snapshot, Step, UnitTooLarge, Worker
 
 UNIT_SECONDS = 1.0
 _READINGS_A_LOOK = 4096  # At the clock.
@@ -49,11 +48,14 @@ class StageJob:
         self.radix = planner.radix_for(shape, stage)
         self.tree = Tree(shape.question, stage.first, self.radix.digits)
         self.items = Items(self.tree, stage)
-        self._spaces: list[Workspace] = []
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A cluster's worker has no clock to look at."""
+        given = (self.stage, self.kept_digits, self.wanted_method, self.seed)
+        return StageJob, (self.key["name"], self.shape, *given)
 
     def worker(self, device: Device) -> "StageWorker":
-        self._spaces.append(space := Workspace(device, self.tree, self.radix, self.stage))
-        return StageWorker(self, space)
+        return StageWorker(self, Workspace(device, self.tree, self.radix, self.stage))
 
     def verify(self, find: Record) -> bool:
         """A find has its `span`, each unit's `counts`, the `readings`, and a `crc` of them."""
@@ -71,23 +73,11 @@ class StageJob:
                 return False
         return True
 
-    def close(self) -> None:
-        for space in self._spaces:
-            space.close()
 
-
-def summary(
-    span: range, counts: Iterable[Sequence[int]], readings: Iterable[Sequence[int]]
-) -> Record:
-    find: Record = {"span": [span.start, span.stop], "counts": [*map(list, counts)]}
-    find["readings"] = [*map(list, readings)]
-    return find | {"crc": zlib.crc32(json.dumps(find, sort_keys=True).encode())}
-
-
-class StageWorker:
+class StageWorker(Worker):
     def __init__(self, job: StageJob, space: Workspace) -> None:
         device, shape, stage = space.device, job.shape, job.stage
-        self._job, self._random = job, random.Random(job.seed)
+        self._job, self._space, self._random = job, space, random.Random(job.seed)
         machine = Machine.of(device.isa, device.wave_items)
         plan = planner.choose(shape, stage, machine, job.wanted_method)
         self._method = Lifter(space, shape, plan) if plan else Scanner(space)
@@ -116,7 +106,10 @@ class StageWorker:
         size = spans.size(span) * min(self._wanted / max(len(nodes), 0.5), _MOST_GROWTH)
         self._size = max(self._wanted, min(int(size), _MOST_SIZE))
         numbered = [(unit, *row) for unit, row in zip(units, counts, strict=False)]
-        yield Step(1.0, (summary(span, numbered, readings),))
+        yield Step(1.0, (summary(span, numbered, readings),), is_last=True)
+
+    def close(self) -> None:
+        self._space.close()
 
     def _within_bounds(self, nodes: float) -> int:
         return max(1, min(int(nodes), self._most_nodes))

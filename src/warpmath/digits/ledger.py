@@ -1,17 +1,18 @@
 """Run one stage, and add up its summaries."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from warpmath.devices.base import Device
 from warpmath.digits.job import StageJob
 from warpmath.digits.question import Reading
 from warpmath.digits.stage import Counts, Stage
+from warpmath.digits.summaries import Summaries
 from warpmath.errors import InputError
 from warpmath.jobs import runner, spans
 from warpmath.jobs.events import Progress
-from warpmath.jobs.search import Search
+from warpmath.jobs.search import Scope, Search
 from warpmath.jobs.units import Record
 
 
@@ -36,13 +37,16 @@ class Ledger:
 
 def run_stage(
     job: StageJob,
-    devices: Sequence[Device],
+    items: range,
+    devices: list[Device],
     search: Search,
     task: str,
     on_readings: Callable[[list[Reading]], None],
 ) -> Ledger:
-    ledger = Ledger(job.stage, [Counts()] * len(job.items.units), job.items.count)
+    ledger = Ledger(job.stage, [Counts()] * len(job.items.units), spans.size(items))
     _reconcile(job, search)
+    search.describe(job, Scope(f"{job.key['name']}, {task}", "tree nodes", range(job.items.count)))
+    summaries = Summaries(job.key, search.journal)
 
     def accept(finds: Sequence[Record]) -> runner.Verdict:
         for find in finds:
@@ -52,16 +56,16 @@ def run_stage(
             readings = [Reading(*each) for each in find["readings"]]
             ledger.readings += readings
             on_readings(readings)
-        search.journal.forget_finds()
+        summaries.add(finds)
         return runner.Verdict.CONTINUE
 
     def report(done: float, rate: float) -> None:
         left = (ledger.items - done) / rate if rate else None
-        speed = rate * job.stage.exponents / ledger.items
+        speed = rate * job.stage.exponents / job.items.count
         search.emit(Progress(task, done / ledger.items, speed, "exponents", left))
 
-    with closing(job), suppress(InterruptedError):
-        runner.run(job, range(ledger.items), devices, search, accept, report)
+    with suppress(InterruptedError):
+        runner.run(job, items, devices, search, accept, report)
     return ledger
 
 

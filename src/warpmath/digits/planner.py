@@ -67,14 +67,19 @@ def is_worth_counting(shape: Shape, exponents: int, digits: int) -> bool:
     return is_held and exponents * shape.share(digits) > _UNDECIDED
 
 
-def next_size(shape: Shape, digits: int, done: int, exponents: int) -> int:
-    """How many of `exponents` a stage can take, if it must report every run of `digits`."""
-    room = max(_CONTENDERS, shape.leaves(exponents) * _CONTENDER_SHARE)
+def next_size(shape: Shape, digits: int, done: int, exponents: int, shards: int = 1) -> int:
+    """How many of `exponents` a stage can take, if it must report every run of `digits`.
+
+    Every shard runs all the stages before the last, so with more shards those are shorter.
+    """
+    scale = shards * math.isqrt(shards)
+    room, stride = shape.leaves(exponents) * _CONTENDER_SHARE, _LAST_STRIDE * scale
+    room = max(_CONTENDERS * scale, room)
     if exponents * shape.share(digits) <= room:
         return exponents
     size = int(room / shape.share(digits))
-    if exponents // _LAST_STRIDE > 2 * done:
-        size = min(size, exponents // _LAST_STRIDE)
+    if exponents // stride > 2 * done:
+        size = min(size, exponents // stride)
     return min(exponents, max(size, 2 * done))
 
 
@@ -90,6 +95,7 @@ def outline(
     listed: int | None,
     counted: int | None,
     method: Method | None = None,
+    least_items: int = 1,
 ) -> Stage:
     """A stage whose units and items depend on no device. It must fit in one period of what it
     lists. Its node depth is provisional."""
@@ -103,7 +109,7 @@ def outline(
         unit_depth += 1
     stage = Stage(exponents.start, exponents.stop, listed, counted, survivors, *(unit_depth,) * 3)
     items = least_seconds(shape, stage, Machine.of("avx2", 1), method) / _ITEM_SECONDS
-    items = max(items, _hits(shape, stage) / _ITEM_HITS)
+    items = max(items, _hits(shape, stage) / _ITEM_HITS, least_items)
     depth = unit_depth
     while depth < deepest and shape.nodes(depth) < items:
         depth += 1

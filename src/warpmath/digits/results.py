@@ -13,6 +13,8 @@ class Result(SearchResult):
     """Ascending. None is missing within `covered`."""
     records: tuple[Record, ...]
     """Those within `covered`, if the search starts at 0."""
+    contenders: tuple[Record, ...]
+    """A shard's records within its own part of the last tree. `status` finds the true ones."""
     passes: tuple[int, ...] | None
     """With `trailing`, unless they are only counted. After a stop, those found so far."""
     count: int | None

@@ -8,12 +8,14 @@ from typing import Unpack
 from warpmath import outfile
 from warpmath.arith.expression import Integer
 from warpmath.digits import bfile as bfiles
+from warpmath.digits import sharding
 from warpmath.digits.certificate import Certificate
 from warpmath.digits.results import Result
 from warpmath.digits.searcher import Searcher
 from warpmath.digits.wishes import Wishes
 from warpmath.errors import InputError
 from warpmath.jobs.search import Search, SearchOptions
+from warpmath.jobs.shards import Shard
 from warpmath.outfile import FilePath
 
 
@@ -41,7 +43,7 @@ def search(
         bfile: where to write the records, as an OEIS b-file.
         certificate: where to write the evidence, for `verify`. Both files are written only when
             the search is complete.
-        options: device, threads, seed, time_limit, journal, progress and cancel.
+        options: those of every search, such as device, time_limit and journal.
 
     Raises:
         InputError: an argument cannot be used, or the question is trivial.
@@ -52,6 +54,8 @@ def search(
     if bfile is not None and wishes.start:
         raise InputError("a b-file holds records, so its search must start at 0")
     files = {"the b-file": bfile, "the certificate": certificate}
+    if Shard.read(options.get("shard")).is_partial and (bfile, certificate) != (None, None):
+        raise InputError("a b-file or a certificate needs the whole search, which no shard has")
     outfile.check_distinct(files | {"the journal": options.get("journal")})
     for role, path in files.items():
         if path is not None:
@@ -61,6 +65,7 @@ def search(
         with suppress(InterruptedError):
             searcher.run(session)
         result = searcher.result(session, time.monotonic() - started)
+        result = session.conclude(result, **sharding.outcome(result))
     if result.complete and certificate is not None:
         Certificate.of(wishes, result, searcher.ledger).write(certificate)
     if result.complete and bfile is not None:

@@ -48,6 +48,8 @@ def verify(
         wanted = math.inf if units == "all" else int(integer(units, "the number of units", 1))
     if options.get("journal") is not None:
         raise InputError("a verification keeps no journal")
+    if options.get("cluster") is not None or options.get("shard") is not None:
+        raise InputError("a verification runs on one machine: it takes no cluster and no shard")
     if str(options.get("device")).startswith("cuda"):
         raise InputError("a verification runs on the CPU, so that it owes nothing to the card")
     claims = Certificate.read(certificate)

@@ -5,7 +5,9 @@ are chosen for the device at hand, so the journal remembers them. A number alone
 record: its rounds are one job that grows.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,16 +18,16 @@ from warpmath.arith import primality
 from warpmath.devices.base import Device
 from warpmath.ecm import placement, savefile
 from warpmath.ecm.curves import Sigma
-from warpmath.ecm.job import CurveJob
+from warpmath.ecm.job import CurveJob, kind
 from warpmath.ecm.lineup import Curves, Grid, Lineup, Roster
 from warpmath.ecm.parameters import RANDOM_SIGMAS
 from warpmath.ecm.tasks import Task, expected_curves
 from warpmath.jobs import runner, spans
 from warpmath.jobs.events import Progress
-from warpmath.jobs.search import Search
+from warpmath.jobs.search import Scope, Search
 from warpmath.jobs.units import Record
 
-_FIRST_HEIGHT, _GROWTH = 8, 3
+_FIRST_HEIGHT, _GROWTH, _LATE_GROWTH = 8, 3, 16
 _ROUND_SECONDS = 2.0  # Long enough to make a round's last, short batch a small share.
 
 
@@ -43,24 +45,26 @@ class Cohort:
         self._bits = max(task.n.bit_length() for task in members) if len(members) > 1 else None
         self._first = self._settings.first_sigma or search.draw(RANDOM_SIGMAS, f"ecm {n}")
         self._must_test = self._settings.until_find
+        self._title = Roster([task.n for task in members], self._bits).title
 
     def rounds(self, takes_turns: bool) -> Iterator[None]:
         """Yields after each round. Unless it `takes_turns`, a number alone has just one."""
-        return self._alone(takes_turns) if self._bits is None else self._together()
+        with suppress(InterruptedError):
+            yield from self._alone(takes_turns) if self._bits is None else self._together()
 
     def _alone(self, takes_turns: bool) -> Iterator[None]:
         (task,) = self.members
         task.settled = bool(self._primes(self.members))
-        while not task.settled and task.curves < task.limit:
-            job = self._job(self.members, range(task.limit))
+        while not task.settled and task.curves < len(task.wanted):
+            job, items = self._job(self.members, range(task.limit)), task.wanted
             if takes_turns and not self._search.stop_reason():
                 history = self._search.journal.history(job.key)
-                begun = max(
-                    (span.stop for span in (*history.covered, *history.unfinished)), default=0
-                )
-                job = replace(job, count=min(task.limit, begun + self._height(self.members, begun)))
+                touched = spans.clip((*history.covered, *history.unfinished), items)
+                begun = touched[-1].stop - items.start if touched else 0
+                with suppress(InterruptedError):
+                    items = items[: begun + self._height(self.members, begun)]
             task.curves, task.covered = 0, []
-            if not self._run(job, self.members):
+            if not self._run(replace(job, count=len(items)), self.members, items):
                 return
             yield
 
@@ -75,7 +79,8 @@ class Cohort:
                 active[index].settled = True
             if active := [task for task in active if not task.settled]:
                 end = min(row + plan["height"], max(task.limit for task in active))
-                if not self._run(self._job(active, range(row, end)), active):
+                job = self._job(active, range(row, end))
+                if not self._run(job, active, range(job.count)):
                     return
                 active, row = (
                     [task for task in active if not task.settled and task.limit > end],
@@ -102,14 +107,19 @@ class Cohort:
     def _height(self, tasks: list[Task], row: int) -> int:
         """The curves for each number that fill a few of the devices' batches.
 
-        Early rounds are lower, since easy numbers would flood the host with finds.
+        Early rounds are lower, since easy numbers would flood the host with finds. Late ones
+        are higher, so that a journal has few.
         """
         left = sum(max(1, task.limit - row) for task in tasks)
         job = replace(self._job(tasks, range(1)), count=left)
-        workers = [job.worker(device) for device in self._choose_devices(job, tasks)]
-        full = sum(worker.curves_in(_ROUND_SECONDS) for worker in workers) // len(tasks)
-        wave = sum(worker.wave_curves for worker in workers) // len(tasks)
-        return max(1, min(full, max(_FIRST_HEIGHT, wave, _GROWTH * row)))
+        devices = self._choose_devices(job, tasks)
+        counts, full, wave = Counter(map(kind, devices)), 0, 0
+        for each, device in {kind(device): device for device in devices}.items():
+            worker = job.worker(device)
+            curves = self._search.interruptibly(partial(worker.curves_in, _ROUND_SECONDS))
+            full, wave = full + counts[each] * curves, wave + counts[each] * worker.wave_curves
+        early = max(_FIRST_HEIGHT, wave // len(tasks), _GROWTH * row)
+        return max(1, min(full // len(tasks), early), row // _LATE_GROWTH)
 
     def _choose_devices(self, job: CurveJob, tasks: list[Task]) -> list[Device]:
         if not self.devices:
@@ -131,14 +141,28 @@ class Cohort:
             count = len(members)
         return CurveJob(curves, settings.b1, settings.b2, count)
 
-    def _run(self, job: CurveJob, tasks: list[Task]) -> bool:
+    def _scope(self, before: int) -> Scope:
+        """A number alone is shown by its sigmas or its saved lines, and a list by a count."""
+        settings, first = self._settings, self.members[0]
+        title = f"{self._title}, B1={settings.b1}, B2={settings.b2}, param {settings.param}"
+        title += f", saved at B1={settings.done}" * bool(first.saved)
+        if self._bits is not None:
+            return Scope(title, "curves", None, 1 + before)
+        whole, start = None if settings.until_find else range(first.limit), self._first
+        return Scope(title, "curves", whole, *(1, "") if first.saved else (start, str(start)))
+
+    def _run(self, job: CurveJob, tasks: list[Task], items: range) -> bool:
         """Whether the job came to its end. `tasks` are its roster."""
-        search, curves, items = self._search, job.curves, range(job.count)
+        search, curves, write = self._search, job.curves, None
         before = sum(task.curves for task in self.members)
-        total = before + sum(task.limit - task.curves for task in tasks)
+        total = before + sum(len(task.wanted) - task.curves for task in tasks)
+        search.describe(job, self._scope(before))
         if self._file:
             texts = {t.n: t.text if t.saved else savefile.spelling(t.text, t.n) for t in tasks}
-            job = replace(job, on_residues=self._file.writer(texts))
+            job, write = (
+                replace(job, on_residues=savefile.residues),
+                self._file.writer(texts, job.b1),
+            )
 
         def accept(records: Sequence[Record]) -> runner.Verdict:
             for record in records:
@@ -158,7 +182,7 @@ class Cohort:
             task = f"{numbers}B1={job.b1} B2={job.b2}, {count} curves"
             search.emit(Progress(task, fraction, rate, "curves", seconds))
 
-        runner.run(job, items, self._choose_devices(job, tasks), search, accept, report)
+        runner.run(job, items, self._choose_devices(job, tasks), search, accept, report, write)
         history = search.journal.history(job.key)
         covered = spans.clip(history.covered, items)
         for span in covered:

@@ -17,8 +17,9 @@ from warpmath.arith.small_factors import TRIAL_DIGITS
 from warpmath.ecm.advice import Advice
 from warpmath.ecm.factors import Bounds, Factor
 from warpmath.ecm.opening import Opened, Opening
-from warpmath.ecm.parameters import LEAST_SWEPT, MAX_DIGITS, Work, read_numbers
+from warpmath.ecm.parameters import LEAST_SWEPT, MAX_DIGITS, Work, distinct, read_numbers
 from warpmath.jobs.search import Search, SearchOptions, SearchResult, Stopped
+from warpmath.jobs.shards import Shard
 
 if TYPE_CHECKING:
     from warpmath.ecm.levels import Series
@@ -55,7 +56,7 @@ def factor(
         n: a positive integer, or an expression such as "2^256+1".
         digits: give up once factors of this length have had their expected number of curves.
         done_digits: take the levels up to this one as done by others, and start above it.
-        options: device, threads, seed, time_limit, journal, progress and cancel.
+        options: those of every search, such as device, time_limit and journal.
 
     Raises:
         InputError: an argument or the journal cannot be used.
@@ -88,21 +89,22 @@ def factor_each(
     limit = None if digits is None else int(integer(digits, "digits", 1, MAX_DIGITS))
     done = 0 if done_digits is None else int(integer(done_digits, "done digits", 0, MAX_DIGITS))
     question = {"command": "factor", "numbers": [str(number.value) for number in numbers]}
-    distinct = {number.value: number for number in reversed(numbers)}
     with Search(question, **options) as search:
-        opening, opened = Opening(len(distinct), done, search), {}
-        if len(distinct) >= LEAST_SWEPT:
-            each, is_over = opening.each([*reversed(distinct.values())])
-            opened = dict(zip(reversed(distinct), each, strict=True))
+        own, share = search.shard.deal(distinct(numbers))
+        opening, opened = Opening(len(own), done, search), {}
+        values = dict.fromkeys(number.value for number in own)
+        if len(own) >= LEAST_SWEPT and not share.is_partial:
+            each, is_over = opening.each([*own])
+            opened = dict(zip(values, each, strict=True))
             if is_over and (hard := [one.state for one in each if one.pm1]):
                 from warpmath.ecm.sweep import sweep
 
                 sweep(hard, limit, done, search)
-        finishing, results = _Finishing(limit, done, search), dict[mpz, Factorization]()
+        finishing, results = _Finishing(limit, done, share, search), dict[mpz, Factorization]()
         for number in numbers:
             if earlier := results.get(n := number.value):
                 yield replace(earlier, input=str(number))
-            else:
+            elif n in values:
                 results[n] = finishing.one(opened.pop(n) if opened else opening.one(number), number)
                 yield results[n]
 
@@ -110,8 +112,8 @@ def factor_each(
 class _Finishing:
     """Each number's own climb, and its result."""
 
-    def __init__(self, limit: int | None, done: int, search: Search) -> None:
-        self._limit, self._done, self._search = limit, done, search
+    def __init__(self, limit: int | None, done: int, share: Shard, search: Search) -> None:
+        self._limit, self._done, self._share, self._search = limit, done, share, search
         self._earlier: list[Series] | None = None
 
     def one(self, opened: Opened, number: Evaluated) -> Factorization:
@@ -127,7 +129,7 @@ class _Finishing:
                 self._earlier = levels.journaled(search.journal)
             pm1.use_journal()
             earlier = [series for series in self._earlier if n % series.n == 0]
-            climb = levels.Climb(state, earlier, limit, self._done, pm1, search)
+            climb = levels.Climb(state, earlier, limit, self._done, pm1, self._share, search)
             climb.run()
             work, level, advice = climb.work(), climb.level(), climb.advice()
             devices = climb.device_names or devices
@@ -136,7 +138,7 @@ class _Finishing:
         if not complete:
             reached = limit is not None and level >= limit and factors.composites()
             stopped = "limit" if reached else search.stop_reason() or "limit"
-        return Factorization(
+        result = Factorization(
             input=str(number),
             n=int(n),
             factors=factors.all(),
@@ -150,3 +152,4 @@ class _Finishing:
             devices=tuple(devices),
             seconds=monotonic() - started,
         )
+        return search.conclude(result, suffices=complete and self._share.is_partial)

@@ -9,8 +9,6 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Unpack
 
-from gmpy2 import mpz
-
 from warpmath.arith.expression import Integer, integer
 from warpmath.ecm import parameters, planner, saved, savefile
 from warpmath.ecm.schedule import Schedule
@@ -44,7 +42,7 @@ def run(
         curves: how many to run; None runs until a find.
         sigma: the first curve, as "PARAM:SIGMA"; curve i has SIGMA + i. None starts at random.
         save: a new file for the stage-1 residues, in GMP-ECM's format.
-        options: device, threads, seed, time_limit, journal, progress and cancel.
+        options: those of every search, such as device, time_limit and journal.
 
     Raises:
         InputError: an argument or a file cannot be used.
@@ -106,16 +104,18 @@ def run_each(
         param = first.param if first else parameters.DEFAULT_PARAM
         if b2 is None:
             b2 = search.journal.remember("b2", lambda: planner.default_b2(b1, param))
-        settings = Settings(param, b1, b2, first and first.value, until_find=count is None)
-        tasks: dict[mpz, Task] = {}
-        for number in numbers:
-            if number.value not in tasks:
-                tasks[number.value] = Task(number.value, number, settings, limit)
+        own, share = search.shard.deal(parameters.distinct(numbers))
+        settings = Settings(param, b1, b2, first and first.value, 1, count is None, share)
+        tasks = {number.value: Task(number.value, number, settings, limit) for number in own}
         finished, ended = Schedule([*tasks.values()], search, file).finished(), set()
         for number in numbers:
-            if (task := tasks[number.value]) not in ended:
-                ended.add(next(finished))
-            yield task.result(str(number), search.stop_reason())
+            if task := tasks.get(number.value):
+                if task not in ended:
+                    ended.add(next(finished))
+                result = task.result(str(number), search.stop_reason())
+                yield search.conclude(
+                    result, result.complete and count is None and share.is_partial
+                )
 
 
 def resume_each(
@@ -137,20 +137,21 @@ def resume_each(
     with ExitStack() as resources:
         question = {"resume": digest.hexdigest(), "b1": b1, "b2": b2}
         search, file = _open(question, save, options, resources)
-        settings = {}
+        settings, (own, share) = {}, search.shard.deal([*groups.items()])
         for param, done in {key[1:] for key in groups}:
             top = max(b1, done or 1)
             default = search.journal.remember(
                 f"b2 {param} {top}", partial(planner.default_b2, top, param)
             )
             bound = default if b2 is None else b2
-            settings[param, done] = Settings(param, top, bound * (bound > top), done=done or 1)
+            bound *= bound > top
+            settings[param, done] = Settings(param, top, bound, done=done or 1, share=share)
         tasks = [
             Task(n, lines[0].text, settings[param, done], len(lines), lines)
-            for (n, param, done), lines in groups.items()
+            for (n, param, done), lines in own
         ]
         for task in Schedule(tasks, search, file).finished():
-            yield task.result(task.text, search.stop_reason())
+            yield search.conclude(task.result(task.text, search.stop_reason()))
 
 
 def _bounds(b1: Integer, b2: Integer | None) -> tuple[int, int | None]:

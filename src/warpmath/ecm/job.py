@@ -1,6 +1,7 @@
 """ECM as a job for the runner. An item is one curve, and a unit is one batch."""
 
 from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -14,7 +15,14 @@ from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import Rates
 from warpmath.ecm.shapes import Shape
 from warpmath.ecm.stages import Launches, Stages
-from warpmath.jobs.units import Record, Snapshot, Step
+from warpmath.jobs.units import Record, Snapshot, Step, Worker
+
+Kind = tuple[str, int]
+
+
+def kind(device: Device) -> Kind:
+    """What a plan depends on. A cluster's worker that joins later may be of a planned kind."""
+    return device.isa, device.wave_items
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +32,11 @@ class CurveJob:
     b2: int
     count: int
     """How many of the curves are wanted."""
-    planned: Mapping[str, tuple[Shape, int]] = field(default_factory=dict)
-    """The arithmetic and the batch size by device label, where a planner has chosen them.
+    planned: Mapping[Kind, tuple[Shape, int]] = field(default_factory=dict)
+    """The arithmetic and the batch size by kind of device, where a planner has chosen them.
     A size of 0 is left to the worker."""
-    on_residues: Callable[[range, Stages], None] | None = None
-    """Called with each batch when its stage 1 has passed its checks."""
+    on_residues: Callable[[range, Stages], object] | None = None
+    """Called with each batch when its stage 1 has passed its checks. It returns a step's output."""
     on_end: Callable[[range, Stages], None] | None = None
     """Called with each batch after stage 2. Curves that found all of N are then left at that."""
     repeats: int = 1
@@ -62,10 +70,10 @@ class CurveJob:
         return whole and all(1 < factor < n and n % factor == 0 for n in numbers)
 
 
-class CurveWorker:
+class CurveWorker(Worker):
     def __init__(self, job: CurveJob, device: Device) -> None:
         self._job, self._device = job, device
-        self._shape, self._size = job.planned.get(device.label) or (self._shape_for(job.count), 0)
+        self._shape, self._size = job.planned.get(kind(device)) or (self._shape_for(job.count), 0)
         self.wave_curves = shapes.usual(device.isa, job.curves.roster).wave_curves(
             device.wave_items
         )
@@ -93,21 +101,26 @@ class CurveWorker:
             stages = Stages(batch, job.b1, job.b2)
             if resume:
                 stages.restore(resume)
-            for hits in self._launches(span, stages):
-                finds = tuple(
-                    {"factor": str(factor), "stage": stage, "curves": [span[i] for i in lanes]}
-                    for factor, stage, lanes in hits
-                )
-                yield Step(stages.fraction(), finds, partial(stages.snapshot, span))
+
+            def steps(launches: Launches) -> Generator[Step, None, None]:
+                with closing(launches):
+                    for hits in launches:
+                        finds = tuple(
+                            {"factor": str(p), "stage": stage, "curves": [span[i] for i in lanes]}
+                            for p, stage, lanes in hits
+                        )
+                        yield Step(stages.fraction(), finds, partial(stages.snapshot, span))
+
+            yield from steps(stages.stage1())
+            if job.on_residues and (output := job.on_residues(span, stages)):
+                yield Step(stages.fraction(), (), partial(stages.snapshot, span), output)
+            yield from steps(self._second_half(span, stages))
 
     def _shape_for(self, curves: int) -> Shape:
         device, job = self._device, self._job
         return shapes.choose(device.isa, device.wave_items, job.curves.roster, curves, job.products)
 
-    def _launches(self, span: range, stages: Stages) -> Launches:
-        yield from stages.stage1()
-        if self._job.on_residues:
-            self._job.on_residues(span, stages)
+    def _second_half(self, span: range, stages: Stages) -> Launches:
         stage2 = continuation.choose(stages, self._job.repeats * self._job.count / len(span))
         yield from stage2(stages)
         if self._job.on_end:

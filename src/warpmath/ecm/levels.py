@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -13,10 +14,10 @@ from warpmath.ecm import placement, planner, shapes
 from warpmath.ecm.advice import Advice, best_sieve
 from warpmath.ecm.curves import Sigma
 from warpmath.ecm.factors import Swept
-from warpmath.ecm.job import CurveJob
+from warpmath.ecm.job import CurveJob, Kind, kind
 from warpmath.ecm.lineup import Grid, Roster
 from warpmath.ecm.parameters import DEFAULT_PARAM, MAX_DIGITS, RANDOM_SIGMAS, Work, most_digits
-from warpmath.ecm.planner import Effort
+from warpmath.ecm.planner import Effort, Plan
 from warpmath.ecm.pm1_rounds import Rounds
 from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import Rates
@@ -24,10 +25,13 @@ from warpmath.ecm.shapes import Shape
 from warpmath.jobs import runner, spans
 from warpmath.jobs.events import Progress
 from warpmath.jobs.journal import History, Journal
-from warpmath.jobs.search import Search
+from warpmath.jobs.search import Scope, Search
+from warpmath.jobs.shards import Shard
 from warpmath.jobs.units import Record
 
 _DIGITS_AHEAD = 10  # A special form's kernels are compiled if they repay it within so many.
+_CLUSTER_SHARE = 0.5  # Of the time so far, that one plan may take. Its bounds stay near the best.
+_SHARD_SIGMAS = 1 << 32  # Each shard draws from its own stretch.
 
 
 class Series(NamedTuple):
@@ -38,7 +42,7 @@ class Series(NamedTuple):
     b1: int
     b2: int
 
-    def job(self, count: int = 0, planned: dict[str, tuple[Shape, int]] | None = None) -> CurveJob:
+    def job(self, count: int = 0, planned: dict[Kind, tuple[Shape, int]] | None = None) -> CurveJob:
         return CurveJob(Grid(Roster([self.n]), self.sigma), self.b1, self.b2, count, planned or {})
 
 
@@ -59,11 +63,15 @@ class Climb:
         limit: int | None,
         done_digits: int,
         pm1: Rounds,
+        share: Shard,
         search: Search,
     ) -> None:
-        """`earlier` are the journal's series on divisors of this number."""
+        """`earlier` are the journal's series on divisors of this number.
+
+        With a partial `share`, every other shard is taken to run as many curves as this one.
+        """
         self._swept, self._factors, self._limit, self._search = swept, swept.factors, limit, search
-        self._done_digits, self._pm1 = done_digits, pm1
+        self._done_digits, self._pm1, self._share = done_digits, pm1, share
         self._advised: set[Advice] = set()
         self.device_names = list(swept.device_names)
         self._histories = {each: runner.verified_history(each.job(), search) for each in earlier}
@@ -72,6 +80,10 @@ class Climb:
             self._accept(series, history.finds)
 
     def run(self) -> None:
+        with suppress(InterruptedError):
+            self._climb()
+
+    def _climb(self) -> None:
         self._pm1.begin()
         if self._limit and self._done_digits >= self._limit:
             return
@@ -105,7 +117,7 @@ class Climb:
     def level(self) -> int:
         """The lowest level among the composites; with none left, that of the largest factor."""
         parts = self._factors.composites() or [mpz(self._factors.all()[-1].value)]
-        return min(self._effort(n).level for n in parts)
+        return min(self._effort(n, is_own=True).level for n in parts)
 
     def _run_next(self, n: mpz) -> None:
         search, devices, effort = self._search, self._devices(n), self._effort(n)
@@ -114,21 +126,35 @@ class Climb:
         )
         arithmetic = [shapes.steady(d.isa, d.wave_items, Roster([n]), *ahead) for d in devices]
         rates = [*map(self._measure, devices, arithmetic)]
-        if self._pm1.deepen(n, self._planned_seconds(n, rates)):
+        if self._pm1.deepen(n, spent := self._planned_seconds(n, rates)):
             return
         # Without a journal, a batch that the time limit cuts off is lost.
         seconds = float("inf") if search.journal.path else search.seconds_left()
         plan = effort.plan(most_digits(n, self._limit), rates, seconds)
         first = search.draw(RANDOM_SIGMAS, f"factor {n} {plan.b1} {plan.b2}")
+        first += (self._share.number - 1) * _SHARD_SIGMAS
         series = Series(n, Sigma(DEFAULT_PARAM, first), plan.b1, plan.b2)
         choices = zip(devices, arithmetic, plan.sizes, strict=True)
-        planned = {device.label: (shape, size) for device, shape, size in choices}
-        self._run(series, series.job(self._finished(series) + plan.curves, planned), devices)
+        planned = {kind(device): (shape, size) for device, shape, size in choices}
+        curves = plan.curves * (
+            self._batches(plan, rates[0], effort, spent) if search.cluster else 1
+        )
+        self._run(series, series.job(self._finished(series) + curves, planned), devices)
+
+    def _batches(self, plan: Plan, first: Rates, effort: Effort, spent: float) -> int:
+        """For each of a cluster's devices. All wait for a plan's last batch, so plans are long."""
+        seconds = first.seconds(plan.sizes[0], first.products(plan.b1, plan.b2, DEFAULT_PARAM))
+        count, goal = max(1, int(_CLUSTER_SHARE * spent / seconds)), self._limit or MAX_DIGITS
+        each = plan.curves * self._share.total
+        while count > 1 and effort.toward(goal, plan.b1, plan.b2, count * each)[0] >= 1:
+            count //= 2
+        return count
 
     def _measure(self, device: Device, shape: Shape) -> Rates:
-        if (device.label, shape) not in self._rates:
-            self._rates[device.label, shape] = Rates.of(Kernels(device, shape))
-        return self._rates[device.label, shape]
+        if (device.name, shape) not in self._rates:
+            rates = self._search.interruptibly(lambda: Rates.of(Kernels(device, shape)))
+            self._rates[device.name, shape] = rates
+        return self._rates[device.name, shape]
 
     def _finished(self, series: Series) -> int:
         return spans.size(*self._histories[series].covered) if series in self._histories else 0
@@ -143,19 +169,21 @@ class Climb:
         return seconds
 
     def _run(self, series: Series, job: CurveJob, devices: list[Device]) -> None:
-        search = self._search
-        self.device_names += [d.name for d in devices if d.name not in self.device_names]
+        search, shards = self._search, self._share.total
+        title = f"{job.curves.roster.title}, B1={job.b1}, B2={job.b2}, param {series.sigma.param}"
+        search.describe(job, Scope(title, "curves", None, series.sigma.value))
         before, effort = self._finished(series), self._effort(series.n)
-        goal = self._limit or effort.next_level(Work(job.b1, job.b2, job.count - before))
+        goal = self._limit or effort.next_level(Work(job.b1, job.b2, shards * (job.count - before)))
 
         def report(done: float, rate: float) -> None:
-            share, curves_left = effort.toward(goal, job.b1, job.b2, done - before)
-            seconds = max(curves_left, job.count - done) / rate if rate else None
+            share, curves_left = effort.toward(goal, job.b1, job.b2, shards * (done - before))
+            seconds = max(curves_left / shards, job.count - done) / rate if rate else None
             task = f"{effort.level} digits reached, toward {goal} at B1={job.b1}"
             search.emit(Progress(task, share, rate, "curves", seconds))
 
         runner.run(job, range(job.count), devices, search, partial(self._accept, series), report)
         self._histories[series] = search.journal.history(job.key)
+        self.device_names = [*dict.fromkeys([*self.device_names, *(d.name for d in devices)])]
 
     def _accept(self, series: Series, finds: Sequence[Record]) -> runner.Verdict:
         for find in finds:
@@ -165,13 +193,15 @@ class Climb:
     def _is_useful(self, series: Series) -> bool:
         return any(gmpy2.gcd(series.n, n) > 1 for n in self._factors.composites())
 
-    def _effort(self, n: mpz) -> Effort:
+    def _effort(self, n: mpz, is_own: bool = False) -> Effort:
         """Curves on a multiple of n count for n, unless they found n itself all at once."""
         relevant = {each: history for each, history in self._histories.items() if each.n % n == 0}
         found = [mpz(find["factor"]) for history in relevant.values() for find in history.finds]
         is_a_find = any(factor % n == 0 for factor in found)
         work = [
-            Work(series.b1, series.b2, _clean_curves(history))
+            Work(
+                series.b1, series.b2, _clean_curves(history) * (1 if is_own else self._share.total)
+            )
             for series, history in relevant.items()
             if series.n == n or not is_a_find
         ]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from warpmath.arith import layout
 from warpmath.ecm.curves import Curve, Sigma
+from warpmath.errors import excerpt
 from warpmath.jobs.units import Record
 
 Indices = NDArray[np.intp]
@@ -35,6 +36,17 @@ class Roster:
         if self.is_list:
             return {"numbers": hashlib.sha256(self.records.tobytes()).hexdigest()}
         return {"n": str(self.numbers[0])}
+
+    @cached_property
+    def title(self) -> str:
+        """For `warpmath status`: short, and unlike any other's."""
+        first = str(self.numbers[0])
+        if not self.is_list and excerpt(first) == first:
+            return first
+        digest = hashlib.sha256(self.records.tobytes()).hexdigest()[:8]
+        if self.is_list:
+            return f"{len(self.numbers):,} numbers from {excerpt(first, 20)} ({digest})"
+        return f"{excerpt(first, 20)} ({len(first):,} digits, {digest})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from warpmath.ecm.pm1_rounds import Rounds
 
 _KEY = {"method": "small factors"}
-_SAVE_SECONDS = 5.0
+_SAVE_SECONDS, _MOST_SHOWN = 5.0, 10_000
 _GRACE_SECONDS = 1.0  # After a stop, numbers are still opened for this long. The rest are unknown.
 
 
@@ -38,14 +38,18 @@ class Opening:
         self._count, self._done_digits, self._search = count, done_digits, search
         self._budget = Budget.shared_by(count)
         self._stopped: float | None = None
+        self._is_in_bulk = False  # Such finds would crowd the later ones out of `warpmath status`.
 
     def one(self, number: Evaluated, record: Record | None = None) -> Opened:
         search, started = self._search, monotonic()
-        owner = f"{excerpt(number, 30)}: " if self._count > 1 else ""
+        owner = f"{excerpt(number, 30)}: "
 
         def announce(part: Factor, how: str) -> None:
-            text = f"{owner}{part.status} factor {mpz(part.value)} found {how}"
-            search.emit(Found(part.value, text))
+            text = f"{part.status} factor {mpz(part.value)} found {how}"
+            named = Found(part.value, owner + text)
+            if not self._is_in_bulk:
+                search.publish([(number.value, named)])
+            search.emit(named if self._count > 1 else Found(part.value, text))
 
         if search.stop_reason():
             self._stopped = self._stopped or started
@@ -69,7 +73,7 @@ class Opening:
         for snapshot in search.journal.snapshots(_KEY):
             if snapshot.span.start == len(records):  # What follows a damaged one is redone.
                 records += snapshot.position["numbers"]
-        opened = [*map(self.one, numbers, records)]
+        opened, self._is_in_bulk = [*map(self.one, numbers, records)], len(numbers) > _MOST_SHOWN
         finished = saved = restored = len(opened)
         begun = saved_at = monotonic()
         for number in numbers[restored:]:
@@ -84,6 +88,7 @@ class Opening:
             share, left = len(opened) / len(numbers), (len(numbers) - len(opened)) / rate
             search.emit(Progress("small factors", share, rate, "numbers", left))
         self._save(opened, range(saved, finished))
+        self._is_in_bulk = False
         return opened, finished == len(numbers)
 
     def _save(self, opened: list[Opened], span: range) -> None:

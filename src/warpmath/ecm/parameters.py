@@ -49,6 +49,14 @@ def read_numbers(inputs: Iterable[Integer]) -> list[Evaluated]:
     return [n if isinstance(n, Evaluated) else evaluated(n, "the number", 1) for n in inputs]
 
 
+def distinct(numbers: list[Evaluated]) -> list[Evaluated]:
+    """The first of each value."""
+    firsts: dict[mpz, Evaluated] = {}
+    for number in numbers:
+        firsts.setdefault(number.value, number)
+    return [*firsts.values()]
+
+
 def read_sigma(sigma: Integer | tuple[int, Integer]) -> Sigma:
     """From "PARAM:SIGMA" or (param, sigma). A bare sigma has param 0, as in GMP-ECM."""
     param: Integer = 0

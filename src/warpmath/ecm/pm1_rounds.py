@@ -17,7 +17,7 @@ from warpmath.ecm import pm1
 from warpmath.ecm.factors import Bounds, Factors
 from warpmath.ecm.parameters import classic_b1
 from warpmath.errors import InputError
-from warpmath.jobs import runner
+from warpmath.jobs import serving
 from warpmath.jobs.events import Progress
 from warpmath.jobs.search import Search
 from warpmath.jobs.units import Record, Snapshot
@@ -137,7 +137,7 @@ class Rounds:
                 self._accept(finds)
             if divisors or search.stop_reason():
                 return
-            if monotonic() - saved >= runner.SNAPSHOT_SECONDS:
+            if monotonic() - saved >= serving.SNAPSHOT_SECONDS:
                 self._save()
                 saved = monotonic()
 

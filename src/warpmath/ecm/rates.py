@@ -14,6 +14,7 @@ from gmpy2 import mpz
 from warpmath.arith.layout import SPARE_BITS, Layout
 from warpmath.devices import cache
 from warpmath.devices.base import CUDA
+from warpmath.devices.remote import RemoteDevice
 from warpmath.ecm import costs, polynomial
 from warpmath.ecm.batch import FIXED_SLOTS, Batch
 from warpmath.ecm.curves import Sigma
@@ -48,9 +49,10 @@ class Rates:
         def measure() -> bytes:
             return json.dumps([_measure(kernels, count) for count in waves]).encode()
 
-        if largest * kernels.layout.residue_bytes * FIXED_SLOTS < device.memory_bytes():
+        has_room = largest * kernels.layout.residue_bytes * FIXED_SLOTS < device.memory_bytes()
+        if has_room and not isinstance(device, RemoteDevice):
             seconds = json.loads(cache.fetch(inputs, ".json", measure).read_bytes())
-        else:  # There is no room to measure, so the rough model has to do.
+        else:  # The rough model has to do.
             model = kernels.shape.product_seconds
             seconds = [model(count * kernels.wave_curves, device.wave_items) for count in waves]
         room = device.memory_bytes() // device.wave_items

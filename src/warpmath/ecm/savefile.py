@@ -3,11 +3,10 @@
 import contextlib
 import os
 import re
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from gmpy2 import mpz
@@ -29,6 +28,13 @@ _SHARED_GROUP = re.compile(rf"(?<![!#])(?:Phi\({_SHARED_SUM},|\(){_SHARED_SUM}\)
 _LONGEST_EXPRESSION = 10_000
 
 
+class Residue(NamedTuple):
+    item: int
+    n: mpz
+    sigma: Sigma
+    x: mpz
+
+
 def spelling(typed: object, n: mpz) -> str:
     """N for a save line: as typed if GMP-ECM reads that as the same value, else in decimal."""
     text = "".join(typed.split()) if isinstance(typed, str) else ""
@@ -48,7 +54,6 @@ class SaveFile:
 
     def __init__(self, path: str | os.PathLike[str], journal: Journal) -> None:
         self._path, self._journal = Path(path), journal
-        self._lock = threading.Lock()
         written: tuple[str, int] = journal.recall("save") or ("", 0)
         self._first_line, self._size = written
         self._earlier = np.empty(0, np.int64)  # A hash of each line from earlier runs, sorted.
@@ -71,20 +76,20 @@ class SaveFile:
             if failure and self._path.stat().st_size == 0:
                 self._path.unlink()
 
-    def writer(self, spellings: Mapping[mpz, str]) -> Callable[[range, Stages], None]:
-        """For one job, whose batches may come again after a failed check."""
+    def writer(self, spellings: Mapping[mpz, str], b1: int) -> Callable[[list[Residue]], None]:
+        """For one job, whose batches may come again after a failed check or a lost worker."""
         written: spans.Spans = ()
 
-        def write(span: range, stages: Stages) -> None:
+        def write(batch: list[Residue]) -> None:
             nonlocal written
-            with self._lock:
-                fresh = [item - span.start for gap in spans.gaps(span, written) for item in gap]
-                lines = {
-                    span[lane]: saveline.write(spellings.get(n) or str(n), n, sigma, stages.b1, x)
-                    for lane, n, sigma, x in _residues(stages, fresh)
-                }
-                self._append([line for line in lines.values() if not self._is_known(line)])
-                written = spans.union([*written, *(range(item, item + 1) for item in lines)])
+            fresh = spans.minus([range(batch[0].item, batch[-1].item + 1)], written)
+            lines = [
+                saveline.write(spellings.get(n) or str(n), n, sigma, b1, x)
+                for item, n, sigma, x in batch
+                if any(item in span for span in fresh)
+            ]
+            self._append([line for line in lines if not self._is_known(line)])
+            written = spans.union([*written, *(range(item, item + 1) for item, *_ in batch)])
 
         return write
 
@@ -98,6 +103,7 @@ class SaveFile:
         if lines and not self._size:
             self._first_line = lines[0]
             self._journal.store("save", (self._first_line, 0))
+            self._journal.commit()
         try:
             with self._path.open("a", encoding="ascii") as file:
                 file.writelines(lines)
@@ -133,13 +139,14 @@ def _mark(line: str) -> int:
     return hash((start, *rest.split("; ")[1:3]))
 
 
-def _residues(stages: Stages, lanes: list[int]) -> Iterator[tuple[int, mpz, Sigma, mpz]]:
-    """(lane, N, sigma, x). Like GMP-ECM, after a find it keeps a composite cofactor."""
-    lineup, found, rows = stages.batch.lineup, stages.divisors.found, [*stages.residues()]
-    for lane in lanes:
-        n, x = rows[lane]
-        if lane not in found or (n * found[lane] == lineup.n(lane) and _is_composite(n)):
-            yield lane, n, lineup.sigma(lane), x
+def residues(span: range, stages: Stages) -> list[Residue]:
+    """Of a batch, just after stage 1. Like GMP-ECM, after a find it keeps a composite cofactor."""
+    lineup, found = stages.batch.lineup, stages.divisors.found
+    return [
+        Residue(span[lane], n, lineup.sigma(lane), x)
+        for lane, (n, x) in enumerate(stages.residues())
+        if lane not in found or (n * found[lane] == lineup.n(lane) and _is_composite(n))
+    ]
 
 
 @lru_cache(maxsize=256)

@@ -44,8 +44,8 @@ class Schedule:
             yield task
 
     def _classes(self, tasks: list[Task]) -> list[list[Task]]:
-        if len(tasks) == 1:
-            return [tasks]
+        if len(tasks) == 1 or tasks[0].settings.share.is_partial:
+            return [[task] for task in tasks]
         numbers, settings = [task.n for task in tasks], tasks[0].settings
         products = costs.curve_products(settings.b1, settings.b2, settings.param, settings.done)
         curves = expected_curves(tasks) / len(tasks)
@@ -75,8 +75,10 @@ class Schedule:
         task.finds.add(find)
         if (task, factor := find[2]) not in self._announced:
             self._announced.add((task, factor))
-            owner = f"{excerpt(task.text, 30)}: " if len(self._tasks) > 1 else ""
-            self._search.emit(Found(int(factor), owner + describe(task.as_find(*find))))
+            text = describe(task.as_find(*find))
+            named = Found(int(factor), f"{excerpt(task.text, 30)}: {text}")
+            self._search.publish([(task.n, named)])
+            self._search.emit(named if len(self._tasks) > 1 else Found(int(factor), text))
 
 
 def _plain_factor(n: mpz) -> mpz | None:

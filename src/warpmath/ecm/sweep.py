@@ -6,6 +6,7 @@ ends at the limit, or when one number alone would keep the devices busy.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from warpmath.devices.base import Device
 from warpmath.ecm import placement, planner, shapes
 from warpmath.ecm.curves import Sigma
 from warpmath.ecm.factors import Swept
-from warpmath.ecm.job import CurveJob
+from warpmath.ecm.job import CurveJob, kind
 from warpmath.ecm.lineup import Grid, Roster
 from warpmath.ecm.parameters import (
     DEFAULT_PARAM,
@@ -32,7 +33,7 @@ from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import Rates
 from warpmath.jobs import runner, spans
 from warpmath.jobs.events import Progress
-from warpmath.jobs.search import Search
+from warpmath.jobs.search import Scope, Search
 from warpmath.jobs.units import Record
 
 _ALONE_SECONDS = 1.0  # A number whose share of a round takes this long goes on by itself.
@@ -79,16 +80,18 @@ class _Class:
         self._curves: dict[tuple[int, int], NDArray[np.int64]] = {}
         self._clean: dict[tuple[int, int], NDArray[np.int64]] = {}
         self._devices: list[Device] = []
+        self._rates: dict[str, Rates] = {}
 
     def run(self) -> None:
         journal, row = self._search.journal, 0
         # A round keeps the limits that it was planned under, so that raising one repeats no work.
-        while True:
-            name = f"round {self._first.key['numbers']} {row}"
-            plan = journal.remember(name, partial(self._plan, row))
-            if not plan or not self._run_round(plan, row):
-                break
-            row += plan["rows"]
+        with suppress(InterruptedError):
+            while True:
+                name = f"round {self._first.key['numbers']} {row}"
+                plan = journal.remember(name, partial(self._plan, row))
+                if not plan or not self._run_round(plan, row):
+                    break
+                row += plan["rows"]
         self._hand_over()
 
     def _active(self, limit: int | None, done_digits: int) -> NDArray[np.intp]:
@@ -109,10 +112,7 @@ class _Class:
         effort = self._typical_effort(active)
         largest = max(self._numbers[i] for i in active)
         digits = most_digits(largest, self._limit)
-        rates = [
-            Rates.of(Kernels(device, shapes.usual(device.isa, self._first)))
-            for device in self._choose_devices()
-        ]
+        rates = [self._measure(device) for device in self._choose_devices()]
         plan = effort.plan_shared(digits, rates, len(active), row // _GROWTH)
         b1, b2, rows = plan.b1, plan.b2, plan.curves
         products = rates[0].products(b1, b2, DEFAULT_PARAM)
@@ -120,6 +120,13 @@ class _Class:
         if fills and rates[0].seconds(rows, products) / len(rates) >= _ALONE_SECONDS:
             return None
         return {"b1": b1, "b2": b2, "rows": rows, "levels": [self._limit, self._done_digits]}
+
+    def _measure(self, device: Device) -> Rates:
+        if device.name not in self._rates:
+            shape = shapes.usual(device.isa, self._first)
+            rates = self._search.interruptibly(lambda: Rates.of(Kernels(device, shape)))
+            self._rates[device.name] = rates
+        return self._rates[device.name]
 
     def _choose_devices(self) -> list[Device]:
         if not self._devices:
@@ -138,9 +145,11 @@ class _Class:
         roster = Roster([self._numbers[i] for i in active], self._first.bits)
         grid = Grid(roster, Sigma(DEFAULT_PARAM, self._first_sigma + row))
         devices = self._choose_devices()
-        usual = {device.label: (shapes.usual(device.isa, roster), 0) for device in devices}
+        usual = {kind(device): (shapes.usual(device.isa, roster), 0) for device in devices}
         job = CurveJob(grid, *bounds, len(active) * plan["rows"], usual)
-        level = self._typical_effort(active).level
+        level, before = self._typical_effort(active).level, np.sum(self._curves.get(bounds, 0))
+        title = f"{self._first.title}, B1={job.b1}, B2={job.b2}"
+        search.describe(job, Scope(title, "curves", None, 1 + int(before)))
 
         def accept(finds: Sequence[Record]) -> runner.Verdict:
             for find in finds:

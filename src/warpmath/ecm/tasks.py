@@ -10,6 +10,7 @@ from warpmath.ecm.curves import Sigma
 from warpmath.ecm.saveline import SavedCurve
 from warpmath.jobs import spans
 from warpmath.jobs.search import SearchResult, Stopped
+from warpmath.jobs.shards import WHOLE, Shard
 from warpmath.printable import Printable
 
 _PRESUMED_CURVES, _PRESUMED_CURVES_EACH = 10_000, 100  # When they run until a find.
@@ -55,6 +56,8 @@ class Settings:
     done: int = 1
     """The B1 that saved curves have had."""
     until_find: bool = False
+    share: Shard = WHOLE
+    """Of each number's curves."""
 
     @property
     def name(self) -> str:
@@ -80,6 +83,12 @@ class Task:
     devices: tuple[str, ...] = ("cpu",)
     seconds: float = 0.0
 
+    @property
+    def wanted(self) -> range:
+        """Of its curves, those that are this shard's."""
+        share = self.settings.share
+        return share.part(range(self.limit)) if share.is_partial else range(self.limit)
+
     def cover(self, sigmas: range) -> None:
         self.curves += sigmas.stop - sigmas.start
         if self.covered and self.covered[-1].stop == sigmas.start:
@@ -90,7 +99,7 @@ class Task:
         return Find(int(factor), stage, str(Sigma(self.settings.param, sigma)) if stage else None)
 
     def result(self, text: str, stop_reason: Stopped | None) -> Result:
-        settings, exhausted = self.settings, self.curves == self.limit
+        settings, exhausted = self.settings, self.curves == len(self.wanted)
         stopped: Stopped = "found" if self.finds else "exhausted"
         if not (self.settled or exhausted):
             stopped = stop_reason or stopped
@@ -117,7 +126,7 @@ def expected_curves(tasks: list[Task]) -> int:
     """In all, for planning."""
     if tasks[0].settings.until_find:
         return max(_PRESUMED_CURVES, _PRESUMED_CURVES_EACH * len(tasks))
-    return sum(task.limit for task in tasks)
+    return sum(len(task.wanted) for task in tasks)
 
 
 def describe(find: Find) -> str:

@@ -1,7 +1,5 @@
 """`wm.factorial.residues`."""
 
-from contextlib import closing
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -44,10 +42,10 @@ def residues(
         source, checker = Listed(given[is_open]), Checker(threads, search.stop_reason)
         values = np.empty_like(source.primes)
         seed = search.draw(range(1 << 62), "factorial")
-        with closing(SieveJob(Formula.of(product), source, checker, seed, values)) as job:
-            if source.items:
-                devices, go_on = job.devices(search), runner.Verdict.CONTINUE
-                runner.run(job, source.items, devices, search, lambda _: go_on, lambda *_: None)
+        job = SieveJob(Formula.of(product), source, checker, seed, values)
+        if source.items:
+            devices, go_on = job.devices(search), runner.Verdict.CONTINUE
+            runner.run(job, source.items, devices, search, lambda _: go_on, lambda *_: None)
     answers = np.full(len(given), product.n < 2, np.uint64)
     answers[is_open] = values
     return answers

@@ -41,8 +41,8 @@ def rate(target: Formula | Family, device: Device, start: int) -> float:
     """Primes a second, from `start` on."""
     source = Interval(range(start, BOUND))
     threads = available_threads() if device.isa == CUDA else device.wave_items
-    with closing(SieveJob(target, source, Checker(threads, lambda: False), 0)) as job:
-        worker = job.worker(device)
+    job = SieveJob(target, source, Checker(threads, lambda: False), 0)
+    with closing(job.worker(device)) as worker:
         for _ in range(_WARMING_UNITS + 1):
             span, started = range(start, start + worker.unit_size()), time.perf_counter()
             for _step in worker.run(span, None):

@@ -1,7 +1,8 @@
 """One search, from what its journal holds to its survivors: what to run, and when to stop."""
 
+import zlib
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from warpmath.devices.base import Device
 from warpmath.factorial import resuming, survivors
@@ -13,10 +14,11 @@ from warpmath.factorial.job import SieveJob
 from warpmath.factorial.programs import TERM_BITS
 from warpmath.factorial.records import pairs
 from warpmath.factorial.request import Request
+from warpmath.factorial.sources import Listed
 from warpmath.jobs import runner, spans
 from warpmath.jobs.events import Progress
 from warpmath.jobs.runner import Verdict
-from warpmath.jobs.search import Search, Stopped
+from warpmath.jobs.search import Scope, Search, Stopped
 from warpmath.jobs.units import Record
 
 
@@ -29,13 +31,15 @@ class Campaign:
         checker = Checker(search.devices.threads, search.stop_reason)
         seed = search.draw(range(1 << 62), "factorial")
         self._job = SieveJob(first.target, first.source, checker, seed)
-        self._items = first.source.items  # With `first`, they end at the least factor so far.
+        # With `first`, they end at the least factor so far.
+        self._items = search.shard.part(first.source.items)
         self._least: list[int] = []
         self._is_cut = False  # One prime's factors have reached the limit.
         self._before = search.journal.covered(self._job.key)
 
     def run(self) -> None:
         self._recall()
+        self._search.describe(self._job, self._scope())
         is_stop = False
         try:
             with suppress(InterruptedError):
@@ -57,6 +61,17 @@ class Campaign:
             return "found" if self._least else "exhausted"
         return self._search.stop_reason() or ("limit" if self._is_full() else "signal")
 
+    def _scope(self) -> Scope:
+        target, source, frame = self.request.target, self.request.source, ""
+        title = self.request.term
+        if isinstance(target, Family):
+            title = f"{len(target.terms):,} terms of {title or 'a candidate file'}"
+            frame = f"{target.step} {target.constant} {zlib.crc32(target.terms.tobytes())}"
+        frame += f" {source.items.start}"
+        if isinstance(source, Listed):
+            return Scope(title, "listed primes", source.items, 1, frame)
+        return Scope(title, "values of p", source.items, 0, frame)
+
     def _search_gaps(self) -> None:
         job, search, target = self._job, self._search, self.request.target
         if isinstance(target, Formula) and target.divisor > 1:
@@ -65,8 +80,7 @@ class Campaign:
             search.journal.add_covered(job.key, self._items)
         while self._gaps() and not search.stop_reason() and not self._is_full():
             self.devices = job.devices(search)
-            with closing(job):
-                runner.run(job, self._items, self.devices, search, self._accept, self._report)
+            runner.run(job, self._items, self.devices, search, self._accept, self._report)
 
     def _gaps(self) -> spans.Spans:
         return spans.gaps(self._items, self.covered())
@@ -88,7 +102,6 @@ class Campaign:
         known, journal, before = self._job.known, self._search.journal, self._items
         if new := list({pair for find in finds for pair in pairs(find)} - known):
             known.update(new)
-            journal.store("factors", len(known))
             journal.forget_finds()
             self._take(new, are_old=False)
             count = len(self.findings) + len(self._least)

@@ -19,7 +19,7 @@ _RECENT_REMOVALS = 16  # Units with removals, over which their pace is measured.
 
 class Findings:
     def __init__(self, request: Request, search: Search) -> None:
-        self._request, self._emit = request, search.emit
+        self._request, self._search = request, search
         self._family = request.target if isinstance(request.target, Family) else None
         self._pairs: list[int] = []
         self.is_left = np.ones(len(self._family.terms) if self._family else 0, np.bool_)
@@ -34,8 +34,9 @@ class Findings:
         split = [divmod(pair, 1 << TERM_BITS) for pair in sorted(pairs)]
         if self._request.factors:
             self._request.factors.add(self._spellings(p, term) for p, term in split)
+        self._search.publish((term, self._found(p, term)) for p, term in split)
         for p, term in [] if are_old else split[: max(0, MOST_EVENTS - len(self))]:
-            self._emit(Found(p, str(self._factor(p, term))))
+            self._search.emit(self._found(p, term))
         self._pairs += pairs
         if family := self._family:
             struck = [term for p, term in split if not family.is_itself(p, term)]
@@ -67,6 +68,9 @@ class Findings:
 
     def _factor(self, p: int, term: int) -> Factor:
         return Factor(p, self._family.spell(term) if self._family else self._request.term)
+
+    def _found(self, p: int, term: int) -> Found:
+        return Found(p, str(self._factor(p, term)))
 
     def _spellings(self, p: int, term: int) -> tuple[str, ...]:
         plain = str(self._factor(p, term))

@@ -15,7 +15,6 @@ from warpmath.factorial.programs import TERM_BITS
 from warpmath.factorial.records import pairs
 from warpmath.factorial.sources import Source, prime_count
 from warpmath.factorial.workers import FamilyWorker, NumberWorker, ResidueWorker
-from warpmath.factorial.workspace import Workspace
 from warpmath.jobs.search import Search
 from warpmath.jobs.units import Record, Worker
 
@@ -34,7 +33,10 @@ class SieveJob:
     """If it is given, it is filled in, and nothing is searched for."""
     known: set[int] = field(default_factory=set)
     """The pairs that have been verified and recorded, as `pairs` gives them."""
-    _spaces: list[Workspace] = field(default_factory=list)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A cluster's worker checks with one thread of its own, and never sees the journal."""
+        return SieveJob, (self.target, self.source, Checker(1, bool), self.seed)
 
     def devices(self, search: Search) -> list[Device]:
         seconds = prime_count(self.source) * costs.prime_seconds(self.target)
@@ -50,7 +52,6 @@ class SieveJob:
         else:
             worker = ResidueWorker(self.target, *given)
             worker.residues = self.residues
-        self._spaces.append(worker.space)
         return worker
 
     def verify(self, find: Record) -> bool:
@@ -70,7 +71,3 @@ class SieveJob:
             (product + target.signed_constant(term)) % p == 0
             for product, (p, term) in zip(products, new, strict=True)
         )
-
-    def close(self) -> None:
-        while self._spaces:
-            self._spaces.pop().close()

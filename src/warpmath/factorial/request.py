@@ -13,6 +13,7 @@ from warpmath.factorial.formula import Formula
 from warpmath.factorial.lines import FactorFile
 from warpmath.factorial.products import MOST_N
 from warpmath.factorial.sources import BOUND, Interval, Listed, Source
+from warpmath.jobs.shards import Shard
 from warpmath.jobs.units import Record
 from warpmath.outfile import FilePath
 
@@ -57,6 +58,7 @@ def read(
     factors_format: str,
     journal: FilePath | None,
     threads: int | None,
+    shard: str | tuple[int, int] | None,
 ) -> Request:
     threads = Selection("cpu", threads).threads
     if (primes is None) == (primes_file is None):
@@ -70,6 +72,8 @@ def read(
     others = {"the journal": journal, "the factors": factors, "the primes": primes_file}
     outfile.check_distinct(others | {"the candidates": candidates})
     outfile.check_distinct(others | {"the survivors": survivors})
+    if Shard.read(shard).is_partial:  # The other shards must find the candidates as they were.
+        outfile.check_distinct({"a shard's survivors": survivors, "the candidates": candidates})
     if survivors is not None:
         outfile.check_writable(survivors, "the survivors' file")
     most = DEFAULT_LIMIT if limit is None else number(limit, "the limit", 1, BOUND)

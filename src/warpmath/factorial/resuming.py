@@ -33,7 +33,7 @@ def old_pairs(job: SieveJob, journal: Journal) -> set[int]:
         old = {pair for find in finds for pair in records.pairs(find)}
     except (KeyError, TypeError, ValueError, OverflowError):
         raise damaged from None
-    if not is_intact or len(old) < (journal.recall("factors") or 0):
+    if not is_intact:
         raise damaged
     some = random.Random(job.seed + len(old)).sample(list(old), min(_SAMPLES, len(old)))
     sample = records.record([divmod(pair, 1 << TERM_BITS) for pair in some], job.seed)

@@ -45,7 +45,7 @@ def sieve(
         survivors: an ABC file to replace with the terms that are left, however the search stops.
         factors: a file to append lines `p | term` to.
         factors_format: plain, or mtsieve for the spelling 1008!1+1.
-        options: device, threads, seed, time_limit, journal, progress and cancel.
+        options: those of every search, such as device, time_limit and journal.
 
     Raises:
         InputError: an argument or a file cannot be used.
@@ -61,6 +61,7 @@ def sieve(
         factors_format=factors_format,
         journal=options.get("journal"),
         threads=options.get("threads"),
+        shard=options.get("shard"),
     )
     return run(asked, **options)
 
@@ -76,7 +77,7 @@ def run(asked: Request, **options: Unpack[SearchOptions]) -> Result:
             _log.warning("the candidates are already sieved to %d", asked.mark)
         if stopped == "time" and not campaign.has_advanced():
             _log.warning("the time ran out before any unit of primes was finished; allow more time")
-        return Result(
+        result = Result(
             factors=findings.factors(),
             covered=tuple(map(campaign.request.source.numbers, campaign.covered())),
             listed=isinstance(asked.source, Listed),
@@ -86,3 +87,4 @@ def run(asked: Request, **options: Unpack[SearchOptions]) -> Result:
             devices=tuple(device.name for device in campaign.devices) or ("cpu",),
             seconds=time.monotonic() - started,
         )
+        return search.conclude(result)

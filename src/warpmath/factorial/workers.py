@@ -76,7 +76,10 @@ class UnitWorker(ABC, Generic[Target]):
         self._full_size = self._size_near(span)
         if len(finds) * _GROWTH < MOST_FINDS and not has_parts:
             self._size = max(self._size, spans.size(span) * _GROWTH)
-        yield Step(1.0, (record(finds, self._seed),) if finds else ())
+        yield Step(1.0, (record(finds, self._seed),) if finds else (), is_last=True)
+
+    def close(self) -> None:
+        self.space.close()
 
     @abstractmethod
     def _scan(self, span: range, batch: Batch, finds: Finds) -> Work[None]: ...

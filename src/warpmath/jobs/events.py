@@ -32,6 +32,10 @@ class Found(Printable):
 Event = Progress | Found
 
 
+def amount(rate: float) -> str:
+    return f"{rate:,.0f}" if 100 <= rate < 1e7 else f"{rate:.3g}"
+
+
 def duration(seconds: float) -> str:
     for length, unit in _UNITS:
         if (count := seconds / length) >= 2:

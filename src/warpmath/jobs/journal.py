@@ -1,35 +1,20 @@
-"""The journal: an SQLite file of finished ranges, finds, and snapshots of unfinished units.
-
-docs/architecture.md describes the format. A change to it needs a new FORMAT_VERSION and a
-migration; tests/jobs/fixtures holds a journal of each version.
-"""
+"""The journal: finished ranges, finds, and snapshots of unfinished units."""
 
 import json
 import os
 import sqlite3
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from warpmath.errors import InputError, WarpmathError
-from warpmath.jobs import locking, spans
+from warpmath.errors import InputError
+from warpmath.jobs import database, locking, spans
+from warpmath.jobs.database import Account, checksum, read_spans, sealed, spans_text, text
 from warpmath.jobs.units import Record, Snapshot
-
-FORMAT_VERSION = 1
-_APPLICATION_ID = b"WARP"
-_APPLICATION_ID_OFFSET = 68  # In an SQLite file's header.
-_SCHEMA = (
-    f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE header (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE jobs (job TEXT PRIMARY KEY, covered TEXT NOT NULL)",
-    "CREATE TABLE finds (job TEXT, span TEXT, find TEXT, UNIQUE (job, find))",
-    "CREATE TABLE snapshots (job TEXT, span TEXT, position TEXT, rows BLOB, checksum INTEGER)",
-)
 
 _Value = TypeVar("_Value")
 
@@ -45,19 +30,27 @@ class History:
 
 
 class Journal:
-    """Without a path it lives in memory, so that searches need no second way to keep count."""
+    """Without a path it lives in memory, so that searches need no second way to keep count.
+
+    Notes and results are for `warpmath status`. They wait for the next write, so that a journal
+    that is only read, or is refused, stays as it was.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None, question: Record) -> None:
         if path == "-":
             raise InputError("the journal must be a file, not -")
         self.path = None if path is None else Path(path)
-        self.is_new = True
-        self._lock = threading.RLock()
+        self._lock, self._depth = threading.RLock(), 0
+        self._accounts: dict[str, Account] = {}
+        self._changed: dict[str, Account] = {}
+        self._notes: dict[str, Record] = {}
+        self._results: list[tuple[str, str, str]] = []
         with ExitStack() as resources:
             try:
                 if self.path:
                     resources.enter_context(locking.exclusive(self.path.resolve()))
-                    _refuse_other_files(self.path)
+                    if self.path.exists():
+                        database.refuse_other_files(self.path)
                 name = self.path.absolute() if self.path else ":memory:"
                 self._database = sqlite3.connect(
                     name, timeout=60, isolation_level=None, check_same_thread=False
@@ -66,21 +59,40 @@ class Journal:
                 reason = getattr(error, "strerror", error)
                 raise InputError(f"cannot open the journal {self.path}: {reason}") from error
             resources.callback(self._database.close)
-            self._begin(question)
+            self.is_new = self._begin(question)
             self._resources = resources.pop_all()
 
     def close(self) -> None:
-        self._resources.close()
+        with self._lock:
+            self._resources.close()
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """What the body writes reaches the disk at one stroke, even if the body goes on to fail."""
+        with self._lock:
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+                if not self._depth:
+                    self.commit()
+
+    def commit(self) -> None:
+        """At once, even within `together`."""
+        with self._lock, self._guarded():
+            if self._database.in_transaction:
+                self._write_changes()
+                self._database.execute("COMMIT")
 
     def recall(self, name: str) -> Any:
         """The value under `name`, or None."""
-        with self._transaction() as execute:
-            row = execute("SELECT value FROM header WHERE name = ?", (name,)).fetchone()
-            return row and json.loads(row[0])
+        with self._transaction():
+            return database.recall(self._database, name)
 
     def store(self, name: str, value: object) -> None:
         with self._transaction() as execute:
-            execute("INSERT OR REPLACE INTO header VALUES (?, ?)", (name, _text(value)))
+            execute("REPLACE INTO header VALUES (?, ?, ?)", sealed(name, text(value)))
 
     def remember(self, name: str, choose: Callable[[], _Value]) -> _Value:
         """The value first chosen under `name`: a choice that later runs must make alike.
@@ -95,46 +107,57 @@ class Journal:
     def jobs(self) -> list[Record]:
         """The key of each job that has left a trace, oldest first."""
         with self._transaction() as execute:
-            return [json.loads(job) for (job,) in execute("SELECT job FROM jobs ORDER BY rowid")]
+            rows = execute("SELECT * FROM jobs ORDER BY rowid")
+            return [json.loads(database.checked(row)[0]) for row in rows]
 
     def covered(self, key: Record) -> spans.Spans:
         with self._transaction():
-            return self._covered(key)
+            return self._account(text(key)).covered
 
     def history(self, key: Record) -> History:
-        job = (_text(key),)
+        job = text(key)
         with self._transaction() as execute:
-            covered = self._covered(key)
-            finds = execute("SELECT span, find FROM finds WHERE job = ? ORDER BY rowid", job)
-            found = [(_spans(span)[0], json.loads(find)) for span, find in finds]
-            begun = [span for span, _ in found]
-            begun += [
-                _spans(span)[0]
-                for (span,) in execute("SELECT span FROM snapshots WHERE job = ?", job)
-            ]
-        unfinished = spans.union(gap for span in begun for gap in spans.gaps(span, covered))
-        return History(covered, tuple(find for _, find in found), unfinished)
+            account = self._account(job)
+            query = "SELECT span, find FROM finds WHERE job = ? ORDER BY rowid"
+            rows = execute(query, (job,)).fetchall()
+            if self.path and sum(checksum(*row) for row in rows) != account.notes["finds"]:
+                raise ValueError("a find in it is wrong or missing")
+            begun = [read_spans(span)[0] for span in {span for span, _ in rows}]
+            begun += self._snapshot_spans(job).values()
+            finds = tuple(json.loads(find) for _, find in rows)
+        return History(account.covered, finds, spans.minus(spans.union(begun), account.covered))
 
-    def snapshots(self, key: Record) -> list[Snapshot]:
+    def snapshots(self, key: Record, within: range | None = None) -> list[Snapshot]:
         """The newest state of each unfinished item. A damaged one is left out, to be redone."""
-        query = (
-            "SELECT span, position, rows, checksum FROM snapshots WHERE job = ? ORDER BY rowid DESC"
-        )
-        parts: list[Snapshot] = []
+        job, parts = text(key), list[Snapshot]()
         with self._transaction() as execute:
-            taken = list(self._covered(key))
-            for span, position, rows, checksum in execute(query, (_text(key),)):
-                if checksum == _checksum(span, position, rows):
-                    snapshot = Snapshot(_spans(span)[0], json.loads(position), rows)
-                    parts += map(snapshot.part, spans.gaps(snapshot.span, taken))
-                    taken.append(snapshot.span)
+            taken = self._account(job).covered
+            for row, span in reversed(self._snapshot_spans(job).items()):
+                if wanted := spans.minus([spans.overlap(span, within or span)], taken):
+                    query = "SELECT span, position, rows, checksum FROM snapshots WHERE rowid = ?"
+                    *state, mark = execute(query, (row,)).fetchone()
+                    if mark == _snapshot_checksum(*state):
+                        parts += map(Snapshot(span, json.loads(state[1]), state[2]).part, wanted)
+                        taken = spans.plus(taken, span)
         return sorted(parts, key=lambda part: part.span.start)
 
-    def add_finds(self, key: Record, span: range, finds: list[Record]) -> None:
-        with self._transaction(adding=key) as execute:
-            for find in finds:
-                row = (_text(key), _spans_text(span), _text(find))
-                execute("INSERT OR IGNORE INTO finds VALUES (?, ?, ?)", row)
+    def add_finds(self, key: Record, span: range, finds: Iterable[Record]) -> None:
+        job = text(key)
+        with self._transaction() as execute:
+            notes = self._changing(job).notes
+            for row in ((spans_text(span), text(find)) for find in finds):
+                if execute("INSERT OR IGNORE INTO finds VALUES (?, ?, ?)", (job, *row)).rowcount:
+                    notes["finds"] += checksum(*row)
+
+    def replace_finds(self, key: Record, old: Iterable[Record], span: range, new: Record) -> None:
+        job, where = text(key), "FROM finds WHERE job = ? AND find = ?"
+        with self._transaction() as execute:
+            notes = self._changing(job).notes
+            for find in map(text, old):
+                for row in execute(f"SELECT span, find {where}", (job, find)).fetchall():
+                    notes["finds"] -= checksum(*row)
+                execute(f"DELETE {where}", (job, find))
+            self.add_finds(key, span, [new])
 
     def forget_finds(self) -> None:
         """So that a search which streams them does not fill the memory. A file keeps them."""
@@ -143,93 +166,109 @@ class Journal:
                 execute("DELETE FROM finds")
 
     def add_snapshot(self, key: Record, snapshot: Snapshot) -> None:
-        state = (_spans_text(snapshot.span), _text(snapshot.position), snapshot.rows)
-        with self._transaction(adding=key) as execute:
-            self._drop_snapshots(key, (snapshot.span,))
-            row = (_text(key), *state, _checksum(*state))
+        job, state = text(key), (spans_text(snapshot.span), text(snapshot.position), snapshot.rows)
+        with self._transaction() as execute:
+            self._changing(job)
+            self._drop_snapshots(job, snapshot.span, (snapshot.span,))
+            row = (job, *state, _snapshot_checksum(*state))
             execute("INSERT INTO snapshots VALUES (?, ?, ?, ?, ?)", row)
 
     def add_covered(self, key: Record, span: range) -> None:
-        with self._transaction(adding=key) as execute:
-            covered = spans.union([*self._covered(key), span])
-            execute(
-                "UPDATE jobs SET covered = ? WHERE job = ?", (_spans_text(*covered), _text(key))
-            )
-            self._drop_snapshots(key, covered)
+        job = text(key)
+        with self._transaction():
+            account = self._changing(job)
+            account.covered = spans.plus(account.covered, span)
+            self._drop_snapshots(job, span, account.covered)
 
-    def _begin(self, question: Record) -> None:
-        with self._transaction() as execute:
-            (version,) = execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"the journal {self.path} has format {version}, from a newer warpmath; "
-                    f"this one reads up to format {FORMAT_VERSION}"
-                )
-            self.is_new = version == 0
-            if self.is_new:
-                for statement in _SCHEMA:
-                    execute(statement)
-                execute("INSERT INTO header VALUES ('question', ?)", (_text(question),))
-            (text,) = execute("SELECT value FROM header WHERE name = 'question'").fetchone()
-            theirs = json.loads(text)
+    def note(self, key: Record, **notes: object) -> None:
+        if self.path:
+            with self._lock:
+                self._notes.setdefault(text(key), {}).update(notes)
+
+    def add_result(self, name: str, value: str, description: str) -> None:
+        """The first under each name is kept."""
+        with self._lock:
+            self._results.append((name, value, description))
+
+    def flush(self, outcome: Record | None = None) -> None:
+        """Write the notes and results that wait, with the outcome of the run if it has one."""
+        if self.path:
+            with self._transaction():
+                self._write_notes()
+                self._write_changes()
+                if outcome and outcome != self.recall("outcome"):
+                    self.store("outcome", outcome)
+
+    def _begin(self, question: Record) -> bool:
+        """Whether the journal is new."""
+        with self._transaction():
+            version = database.version(self._database, self.path)
+            if version < database.FORMAT_VERSION:
+                database.upgrade(self._database, version)
+            if not version:
+                self.store("question", question)
+            theirs = self.recall("question")
             for name in [*question, *theirs]:
                 if theirs.get(name) != question.get(name):
                     raise InputError(
                         f"the journal {self.path} belongs to another job: they differ in {name}"
                     )
+        return not version
 
-    def _covered(self, key: Record) -> spans.Spans:
-        row = self._database.execute("SELECT covered FROM jobs WHERE job = ?", (_text(key),))
-        return _spans((row.fetchone() or ["[]"])[0])
+    def _account(self, job: str) -> Account:
+        if job not in self._accounts:
+            if not self._changed:  # Only the jobs in hand are worth keeping.
+                self._accounts.clear()
+            row = self._database.execute("SELECT * FROM jobs WHERE job = ?", (job,)).fetchone()
+            self._accounts[job] = Account.read(row) if row else Account()
+        return self._accounts[job]
 
-    def _drop_snapshots(self, key: Record, within: spans.Spans) -> None:
-        execute = self._database.execute
-        rows = execute("SELECT rowid, span FROM snapshots WHERE job = ?", (_text(key),)).fetchall()
-        for row, span in rows:
-            if not spans.gaps(_spans(span)[0], within):
-                execute("DELETE FROM snapshots WHERE rowid = ?", (row,))
+    def _changing(self, job: str) -> Account:
+        return self._changed.setdefault(job, self._account(job))
+
+    def _snapshot_spans(self, job: str) -> dict[int, range]:
+        """By row, oldest first."""
+        query = "SELECT rowid, span FROM snapshots WHERE job = ? ORDER BY rowid"
+        return {row: read_spans(span)[0] for row, span in self._database.execute(query, (job,))}
+
+    def _drop_snapshots(self, job: str, near: range, within: spans.Spans) -> None:
+        for row, span in self._snapshot_spans(job).items():
+            if spans.overlap(span, near) and not spans.minus([span], within):
+                self._database.execute("DELETE FROM snapshots WHERE rowid = ?", (row,))
+
+    def _write_notes(self) -> None:
+        for job, notes in self._notes.items():
+            if (old := self._account(job).notes) != old | notes:
+                self._changing(job).notes |= notes
+        rows = (sealed(*result) for result in self._results)
+        self._database.executemany("INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?)", rows)
+        self._notes, self._results = {}, []
+
+    def _write_changes(self) -> None:
+        if self._changed:
+            self._write_notes()
+            self._database.execute("DELETE FROM header WHERE name = 'outcome'")
+        for job, account in self._changed.items():
+            account.write(self._database, job)
+        self._changed = {}
 
     @contextmanager
-    def _transaction(self, adding: Record | None = None) -> Iterator[Any]:
-        try:
-            with self._lock, self._database:
+    def _transaction(self) -> Iterator[Any]:
+        with self.together(), self._guarded():
+            if not self._database.in_transaction:
                 self._database.execute("BEGIN")
-                if adding is not None:
-                    row = (_text(adding),)
-                    self._database.execute("INSERT OR IGNORE INTO jobs VALUES (?, '[]')", row)
-                yield self._database.execute
-        except InputError:
+            yield self._database.execute
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with database.explaining(self.path):
+                yield
+        except BaseException:
+            self._accounts, self._changed = {}, {}
+            self._database.rollback()
             raise
-        except (sqlite3.Error, ValueError, TypeError, IndexError) as error:
-            code = getattr(error, "sqlite_errorcode", None)
-            if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
-                raise WarpmathError(f"cannot write the journal {self.path}: {error}") from error
-            raise InputError(f"the journal {self.path} is damaged: {error}") from error
 
 
-def _refuse_other_files(path: Path) -> None:
-    """Look before SQLite does, since opening a database can change it."""
-    if not path.exists():
-        return
-    if not path.is_file():
-        raise InputError(f"the journal {path} is not a regular file")
-    with path.open("rb") as file:
-        header = file.read(_APPLICATION_ID_OFFSET + len(_APPLICATION_ID))
-    if header and header[_APPLICATION_ID_OFFSET:] != _APPLICATION_ID:
-        raise InputError(f"{path} is not a warpmath journal")
-
-
-def _text(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
-
-
-def _spans_text(*ranges: range) -> str:
-    return _text([[span.start, span.stop] for span in ranges])
-
-
-def _spans(text: str) -> spans.Spans:
-    return tuple(range(start, stop) for start, stop in json.loads(text))
-
-
-def _checksum(span: str, position: str, rows: bytes) -> int:
-    return zlib.crc32(rows, zlib.crc32(f"{span}{position}".encode()))
+def _snapshot_checksum(span: str, position: str, rows: bytes) -> int:
+    return zlib.crc32(rows, checksum(span, position))

@@ -8,24 +8,37 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING, Literal, Self, TypedDict, TypeVar, Unpack
+
+from gmpy2 import mpz
 
 from warpmath.arith.expression import Integer, integer
 from warpmath.devices.selection import Selection
-from warpmath.errors import InputError, excerpt
-from warpmath.jobs.events import Event
+from warpmath.errors import InputError, WarpmathError, excerpt
+from warpmath.jobs import database, errands
+from warpmath.jobs.events import Event, Found
 from warpmath.jobs.journal import Journal
+from warpmath.jobs.shards import Shard
 from warpmath.printable import Printable
 
 if TYPE_CHECKING:
-    from warpmath.jobs.units import Record
+    from warpmath.jobs.cluster.members import Cluster
+    from warpmath.jobs.units import Job, Record
 
 Stopped = Literal["exhausted", "found", "limit", "time", "signal"]
+# When inputs stop for different reasons, the first of these that occurs stands for all.
+STOP_PRECEDENCE = ("signal", "time", "limit", "found", "exhausted")
+MOST_PUBLISHED = 100_000  # Finds that `warpmath status` can list, for each journal.
 
 _DURATION = re.compile(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*([smhd]?)\s*", re.IGNORECASE)
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+_Value = TypeVar("_Value")
+_Result = TypeVar("_Result", bound="SearchResult")
 
 
 class SearchOptions(TypedDict, total=False):
@@ -38,6 +51,10 @@ class SearchOptions(TypedDict, total=False):
     time_limit: float | str | None
     """Seconds, or text such as 90s, 10m or 2h."""
     journal: str | os.PathLike[str] | None
+    cluster: object
+    """A Dask scheduler's address or scheduler file, or a Dask client or cluster."""
+    shard: str | tuple[int, int] | None
+    """Do part I of N, as "I/N" or (I, N)."""
     progress: Callable[[Event], None] | None
     cancel: threading.Event | None
     """Set it to stop the search cleanly, with `stopped` equal to "signal"."""
@@ -52,41 +69,104 @@ class SearchResult(Printable):
     seconds: float
 
 
+@dataclass(frozen=True)
+class Scope:
+    """A job's items as `warpmath status` shows them. Jobs with one title are shown together."""
+
+    title: str
+    unit: str
+    """What the items are, in the plural."""
+    whole: range | None
+    """The items of all shards together; None if the search has no set end."""
+    offset: int = 0
+    """Item i is shown as i + offset."""
+    frame: str = ""
+    """Whatever else fixes their meaning, and so must agree between shards."""
+
+
 class Search:
     def __init__(self, question: Record, **options: Unpack[SearchOptions]) -> None:
         """`question` identifies the search to its journal. Limits that may be raised stay out."""
         if unknown := options.keys() - SearchOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
         self._deadline = time.monotonic() + _duration(options.get("time_limit"))
-        self._cancel = options.get("cancel") or threading.Event()
+        self.is_cancelled = (options.get("cancel") or threading.Event()).is_set
         self.emit = options.get("progress") or (lambda event: None)
-        seed = options.get("seed")
+        self.shard = Shard.read(options.get("shard"))
+        self._published = 0
+        self._outcome: Record = {}
+        seed, where = options.get("seed"), (options.get("device", "auto"), options.get("threads"))
         given = None if seed is None else int(integer(seed, "the seed", 0, 2**256))
-        self.devices = Selection(options.get("device", "auto"), options.get("threads"))
-        self.journal = Journal(options.get("journal"), question)
-        try:
-            drawn = int.from_bytes(os.urandom(8))
-            self._seed = self.journal.remember("seed", lambda: drawn if given is None else given)
+        drawn = os.urandom(8)
+        if self.shard.is_partial:  # Shards must choose alike.
+            drawn = hashlib.sha256(database.text(question).encode()).digest()[:8]
+            question = question | {"shard": str(self.shard)}
+        with ExitStack() as resources:
+            self.cluster: Cluster | None = None
+            if (address := options.get("cluster")) is not None:
+                from warpmath.jobs.cluster import members
+
+                self.cluster = members.Cluster(address, *where, self.stop_reason)
+                resources.callback(self.cluster.close)
+            self.devices = self.cluster or Selection(*where)
+            self.journal = Journal(options.get("journal"), question)
+            resources.callback(self.journal.close)
+            self._seed = self.journal.remember(
+                "seed", lambda: int.from_bytes(drawn) if given is None else given
+            )
             if given not in (None, self._seed):
                 raise InputError(
                     f"the journal {self.journal.path} belongs to another job: "
                     f"its seed is {self._seed}"
                 )
-        except BaseException:
-            self.journal.close()
-            raise
+            self._resources = resources.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.journal.close()
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        with self._resources:
+            if failure is None:
+                self.journal.flush(self._outcome)
+            elif failure is not InputError:  # A journal that is refused stays as it was.
+                with suppress(WarpmathError):
+                    self.journal.flush()
+
+    def describe(self, job: Job, scope: Scope) -> None:
+        whole = None if scope.whole is None else [scope.whole.start, scope.whole.stop]
+        self.journal.note(job.key, scope=vars(scope) | {"whole": whole})
+
+    def publish(self, finds: Iterable[tuple[object, Found]]) -> None:
+        """Keep finds for `warpmath status`. Each has an owner, and is shown once for each."""
+        if self.journal.path:
+            for owner, find in islice(finds, MOST_PUBLISHED - self._published):
+                value = str(mpz(find.value))
+                self.journal.add_result(f"{owner} {value}", value, find.description)
+                self._published += 1
+
+    def conclude(self, result: _Result, suffices: bool = False, **more: object) -> _Result:
+        """Note a result for `warpmath status`, and return it as the user is to see it.
+
+        It is `complete` if this shard's own part is. If it `suffices`, no other shard is needed.
+        """
+        if self.journal.path:
+            before = self._outcome or {"complete": True, "suffices": True, "stopped": "exhausted"}
+            self._outcome = more | {
+                "complete": before["complete"] and result.complete,
+                "suffices": before["suffices"] and suffices,
+                "stopped": min(before["stopped"], result.stopped, key=STOP_PRECEDENCE.index),
+            }
+        return replace(result, complete=False) if self.shard.is_partial else result
+
+    def interruptibly(self, function: Callable[[], _Value]) -> _Value:
+        """For a call that may compile. A signal leaves it behind, and raises InterruptedError."""
+        return errands.interruptibly(function, self.is_cancelled)
 
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
     def stop_reason(self) -> Stopped | None:
-        if self._cancel.is_set():
+        if self.is_cancelled():
             return "signal"
         return "time" if self.seconds_left() <= 0 else None
 

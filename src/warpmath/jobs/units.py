@@ -43,6 +43,34 @@ class Step:
     finds: tuple[Record, ...] = ()
     snapshot: Callable[[], Snapshot] | None = None
     """Valid until the unit is resumed."""
+    output: object = None
+    """For the engine's own use, on the machine that keeps the journal. It is not recorded."""
+    is_last: bool = False
+    """The unit is covered. That is recorded at one stroke with these finds, so none comes twice."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    span: range
+    resume: Snapshot | None = None
+
+    def split(self, size: int) -> "tuple[Unit, Unit]":
+        first, rest = self.span[:size], self.span[size:]
+        if self.resume is None:
+            return Unit(first), Unit(rest)
+        return Unit(first, self.resume.part(first)), Unit(rest, self.resume.part(rest))
+
+
+@dataclass(frozen=True)
+class Report:
+    """A step whose finds have been verified, in a form that can be sent to another machine."""
+
+    span: range
+    fraction: float
+    finds: tuple[Record, ...] = ()
+    snapshot: Snapshot | None = None
+    output: object = None
+    is_last: bool = False
 
 
 class Worker(Protocol):
@@ -54,8 +82,14 @@ class Worker(Protocol):
     def run(self, span: range, resume: Snapshot | None) -> Generator[Step, None, None]:
         """Cover `span`, or raise `CheckError`; or `UnitTooLarge`, before it has yielded a find."""
 
+    def close(self) -> None:
+        """Free what it holds on the device."""
+        return
+
 
 class Job(Protocol):
+    """A cluster's workers get it by pickle."""
+
     @property
     def key(self) -> Record:
         """Everything that fixes what an item means. The journal files progress under it."""

@@ -9,7 +9,7 @@ from warpmath.devices.base import Device
 from warpmath.jobs.measurement import Measurement
 from warpmath.mq import costs, planner, reduction
 from warpmath.mq.generation import generate
-from warpmath.mq.job import SearchJob, Tally
+from warpmath.mq.job import SearchJob
 from warpmath.mq.lifting import Lifting
 from warpmath.mq.space import Order, Space
 from warpmath.mq.wishes import Wishes
@@ -29,8 +29,8 @@ def measure(device: Device, sizes: Sequence[Integer] | None) -> Iterator[Measure
         )
         for method in ("fes", "crossbred"):
             plan = planner.ranked(space, Wishes(method, None, None, True, 1, {}), machine)[0]
-            with closing(SearchJob(space, plan, Lifting(system, reduced), Tally())) as job:
-                worker, marks = job.worker(device), [(0, 0.0)]
+            job, marks = SearchJob(space, plan, Lifting(system, reduced)), [(0, 0.0)]
+            with closing(job.worker(device)) as worker:
                 for _ in range(_WARMING_UNITS + _TIMED_UNITS):
                     size = min(worker.unit_size(), space.size)
                     for _ in worker.run(range(size), None):

@@ -1,9 +1,7 @@
 """Turn the job's finds into the solutions that the user sees, each once, up to a limit."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
-from warpmath.errors import InputError
 from warpmath.jobs.runner import Verdict
 from warpmath.jobs.search import Search
 from warpmath.jobs.units import Record
@@ -26,28 +24,16 @@ class Collector:
         self.has_dropped = False
         """Some solutions that were found have not been passed on."""
         self._earlier: set[int] = set()
-        self._must_replay, self._recorded = False, 0
-
-    def expect(self, earlier: Sequence[Record]) -> None:
-        """The journal's finds come first. A unit that was stopped will repeat some of them.
-
-        Their number is recorded before their unit is, so a journal that has lost some is known.
-        """
-        journal = self._search.journal
-        with suppress(KeyError, TypeError, ValueError):  # The runner refuses those finds.
-            self._earlier = {point for find in earlier for point in read_points(find)}
-        self._must_replay, self._recorded = bool(earlier), len(self._earlier)
-        if (journal.recall("solutions") or 0) not in range(self._recorded + 1):
-            raise InputError(f"the journal {journal.path} is damaged: it has lost solutions")
+        self.must_replay = False
+        """The next finds are the journal's."""
 
     def accept(self, finds: Sequence[Record]) -> Verdict:
-        is_replay, self._must_replay = self._must_replay, False
+        """The journal's finds come first. Their unit may not be covered, and then repeats them."""
+        is_replay, self.must_replay = self.must_replay, False
+        points = [p for find in finds for p in read_points(find) if p not in self._earlier]
         if is_replay:
+            self._earlier = set(points)
             points = sorted(self._earlier)
-        else:
-            points = [p for find in finds for p in read_points(find) if p not in self._earlier]
-            self._recorded += len(points)
-        self._search.journal.store("solutions", self._recorded)
         self.add(points)
         self._search.journal.forget_finds()
         if self.count < self._wishes.limit and not self.has_dropped:

@@ -1,16 +1,15 @@
 """The search as a job for the runner. A unit is a fraction of a second's points."""
 
 import random
-import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import compress
 
 from warpmath.devices.base import CUDA, Device
 from warpmath.jobs.pacing import LAUNCH_SECONDS
-from warpmath.jobs.units import Record, Snapshot, Step, UnitTooLarge
+from warpmath.jobs.units import Record, Snapshot, Step, UnitTooLarge, Worker
 from warpmath.mq import costs, planner
 from warpmath.mq.launches import Launcher, Listing
 from warpmath.mq.lifting import Lifting
@@ -25,12 +24,11 @@ _FILL = 0.5  # Of a list, that a launch aims for.
 
 
 class Tally:
-    """Seconds by phase, and the candidates checked, from any thread."""
+    """Seconds by phase, and the candidates checked."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self.candidates = 0
-        self._lock = threading.Lock()
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
@@ -38,12 +36,12 @@ class Tally:
         try:
             yield
         finally:
-            with self._lock:
-                self.seconds[phase] = self.seconds.get(phase, 0.0) + time.perf_counter() - started
+            self.seconds[phase] = self.seconds.get(phase, 0.0) + time.perf_counter() - started
 
-    def count_candidates(self, count: int) -> None:
-        with self._lock:
-            self.candidates += count
+    def add(self, other: "Tally") -> None:
+        self.candidates += other.candidates
+        for phase, seconds in other.seconds.items():
+            self.seconds[phase] = self.seconds.get(phase, 0.0) + seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +49,7 @@ class SearchJob:
     space: Space
     plan: Plan
     lifting: Lifting
-    tally: Tally
     wants_all: bool = True
-    _launchers: list[Launcher] = field(default_factory=list)
 
     @property
     def key(self) -> Record:
@@ -61,10 +57,7 @@ class SearchJob:
         return {"variables": self.space.reduced.searched, "order": self.space.order}
 
     def worker(self, device: Device) -> "SearchWorker":
-        with self.tally.timing("compile"):
-            worker = SearchWorker(self, device)
-        self._launchers.append(worker.launcher)
-        return worker
+        return SearchWorker(self, device)
 
     def verify(self, find: Record) -> bool:
         """A find is {"points": [hexadecimal, ...]}."""
@@ -72,32 +65,19 @@ class SearchJob:
             points = read_points(find)
         except (KeyError, TypeError, ValueError):
             return False
-        with self.tally.timing("check"):
-            is_within = all(0 <= point < self.space.size for point in points)
-            return is_within and bool(self.lifting.satisfy(points).all())
-
-    def solutions_among(self, candidates: list[int]) -> list[int]:
-        """All of them, or the first if no other is wanted."""
-        step = len(candidates) if self.wants_all else 1
-        with self.tally.timing("check"):
-            for first in range(0, len(candidates), max(1, step)):
-                some = candidates[first : first + step]
-                self.tally.count_candidates(len(some))
-                if solutions := [*compress(some, self.lifting.satisfy(some))]:
-                    return solutions
-        return []
-
-    def close(self) -> None:
-        for launcher in self._launchers:
-            launcher.close()
+        is_within = all(0 <= point < self.space.size for point in points)
+        return is_within and bool(self.lifting.satisfy(points).all())
 
 
 def read_points(find: Record) -> list[int]:
     return [int(text, 16) for text in find["points"]]
 
 
-class SearchWorker:
-    """Sizes its units by time, and so that neither list overflows. Sizes are powers of two."""
+class SearchWorker(Worker):
+    """Sizes its units by time, and so that neither list overflows. Sizes are powers of two.
+
+    A unit's output is the Tally since the last one.
+    """
 
     def __init__(self, job: SearchJob, device: Device) -> None:
         self._job, self._random = job, random.Random(job.space.seed)
@@ -107,7 +87,9 @@ class SearchWorker:
         self._cubes = max(
             _LEAST_CUBES, min(most, device.memory_bytes() // 16, in_time, job.space.size)
         )
-        self.launcher = Launcher(device, job.space, plan, self._cubes, MOST_POINTS)
+        self._tally = Tally()
+        with self._tally.timing("compile"):
+            self.launcher = Launcher(device, job.space, plan, self._cubes, MOST_POINTS)
         equations = len(job.space.reduced.polynomials)
         in_time = int(LAUNCH_SECONDS / 4 / planner.point_seconds(plan, equations, machine))
         self._size = self._launch_size = _power_of_two(min(in_time, MOST_POINTS // 2 << equations))
@@ -130,17 +112,32 @@ class SearchWorker:
             candidates += [base | point for point in listing.points]
         room = min(2 * LAUNCH_SECONDS / seconds, _FILL * MOST_POINTS / max(1, len(candidates)))
         self._size = _next_size(self._size, len(span), room)
-        points = [f"{point:x}" for point in self._job.solutions_among(candidates)]
-        yield Step(1.0, ({"points": points},) if points else ())
+        points = [f"{point:x}" for point in self._solutions_among(candidates)]
+        tally, self._tally = self._tally, Tally()
+        yield Step(1.0, ({"points": points},) if points else (), output=tally, is_last=True)
+
+    def close(self) -> None:
+        self.launcher.close()
+
+    def _solutions_among(self, candidates: list[int]) -> list[int]:
+        """All of them, or the first if no other is wanted."""
+        step = len(candidates) if self._job.wants_all else 1
+        with self._tally.timing("check"):
+            for first in range(0, len(candidates), max(1, step)):
+                some = candidates[first : first + step]
+                self._tally.candidates += len(some)
+                if solutions := [*compress(some, self._job.lifting.satisfy(some))]:
+                    return solutions
+        return []
 
     def _launch(self, items: range) -> tuple[int, int, Listing]:
         """Search the first of these: the first point of their block, how many, and the outcome."""
         job, launcher, low = self._job, self.launcher, self._job.plan.block_variables
         top, first = divmod(job.space.point(items.start), 1 << low)
         size = min(len(items), self._launch_size, (1 << low) - first)
-        with job.tally.timing("prepare"):
+        with self._tally.timing("prepare"):
             launcher.enter(top)
-        with job.tally.timing("search"):
+        with self._tally.timing("search"):
             launcher.probe(self._random.randrange(first, first + size))
             listing = launcher.search(range(first, first + size))
         room = _FILL * self._cubes / max(1, listing.cube_count)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from warpmath.devices.base import CUDA, Device
 from warpmath.devices.selection import GPU_START_SECONDS, TYPICAL_GPU_ITEMS
+from warpmath.jobs import spans
 from warpmath.jobs.search import Search
 from warpmath.mq import costs, crossbred
 from warpmath.mq.programs import MOST_BLOCK_VARIABLES, MOST_KEPT
@@ -40,7 +42,7 @@ def expected_points(space: Space, wishes: Wishes) -> float:
     """All of them; or if the system should have more solutions than are wanted, what those take."""
     reduced = space.reduced
     wanted = max(1, wishes.limit >> len(reduced.spare)) << len(reduced.polynomials)
-    return float(min(space.size, wanted, _MOST_MODELLED))
+    return float(min(spans.size(space.items), wanted, _MOST_MODELLED))
 
 
 def choose(space: Space, wishes: Wishes, search: Search) -> tuple[list[Device], Plan]:
@@ -58,7 +60,8 @@ def choose(space: Space, wishes: Wishes, search: Search) -> tuple[list[Device], 
         if plan.degree is None or is_beaten or (best and search.stop_reason()):
             break
         low = plan.block_variables
-        systems = space.linear_systems(space.point(0) >> low, low, plan.degree, plan.keep)
+        block = (space.point(space.items.start) >> low, low, plan.degree, plan.keep)
+        systems = search.interruptibly(partial(space.linear_systems, *block))
         if systems.solvable_share > max(2 * plan.solvable, _LEAST_SAMPLED_SHARE):
             plan = _timed(space, wishes, machine, replace(plan, solvable=systems.solvable_share))
         best = plan if best is None or plan.seconds < best.seconds else best
@@ -104,8 +107,9 @@ def _timed(space: Space, wishes: Wishes, machine: costs.Machine, plan: Plan) -> 
         point_seconds(plan, m, machine),
         costs.block_seconds(low, m, plan.degree, plan.keep),
     )
+    items = spans.size(space.items)
     expected, whole = (
         points * each + max(1.0, points / 2**low) * host
-        for points in (expected_points(space, wishes), float(min(space.size, _MOST_MODELLED)))
+        for points in (expected_points(space, wishes), float(min(items, _MOST_MODELLED)))
     )
     return replace(plan, point_seconds=each, seconds=expected, whole_seconds=whole)

@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Unpack
 
 from warpmath.arith.expression import Integer
@@ -13,7 +13,7 @@ from warpmath.devices.base import Device
 from warpmath.errors import InputError
 from warpmath.jobs import runner, spans
 from warpmath.jobs.events import Found, Progress, duration
-from warpmath.jobs.search import Search, SearchOptions, Stopped
+from warpmath.jobs.search import Scope, Search, SearchOptions, Stopped
 from warpmath.mq import formats, planner, reduction
 from warpmath.mq.collecting import Collector
 from warpmath.mq.job import SearchJob, Tally
@@ -54,7 +54,7 @@ def solve(
         keep: Crossbred's k, the variables that stay linear.
         fix: values for some variables, as "x1=0,x2=1" or a mapping.
         estimate: plan, and search nothing.
-        options: device, threads, seed, time_limit, journal, progress and cancel.
+        options: those of every search, such as device, time_limit and journal.
 
     Raises:
         InputError: an argument or a file cannot be used.
@@ -102,7 +102,10 @@ class Solver:
         with Search(question, **options) as search:
             with suppress(InterruptedError):
                 self._solve(search)
-            stopped = self._stopped(search)
+            return search.conclude(self._result(search, started))
+
+    def _result(self, search: Search, started: float) -> Result:
+        stopped = self._stopped(search)
         return Result(
             variables=self._system.variables,
             solutions=tuple(sorted(self._solutions)),
@@ -130,7 +133,7 @@ class Solver:
             lifting, wishes, lambda solutions: self._pass_on(solutions, search), search
         )
         if not reduced.variables:
-            if not self._only_plans:
+            if search.shard.number == 1 and not self._only_plans:
                 collector.add([] if reduced.polynomials else [0])
                 self._covered = 1
             return
@@ -138,13 +141,12 @@ class Solver:
         order = (
             Order(reduced.variables) if wishes.all else Order.shuffled(reduced, random.Random(seed))
         )
-        space = Space(reduced, _remembered(order, reduced.variables, search), seed)
+        space = Space(reduced, _remembered(order, reduced.variables, search), seed, search.shard)
         with self._tally.timing("plan"):
             self._devices, plan = planner.choose(space, wishes, search)
         self._announce(plan)
         if not self._only_plans:
-            with closing(SearchJob(space, plan, lifting, self._tally, wishes.all)) as job:
-                self._search(job, search, collector)
+            self._search(SearchJob(space, plan, lifting, wishes.all), search, collector)
 
     def _announce(self, plan: Plan) -> None:
         self._method, self._seconds = plan.method, (plan.seconds, plan.whole_seconds)
@@ -163,6 +165,7 @@ class Solver:
             planner.expected_points(space, self._wishes),
             job.plan.whole_seconds,
         )
+        size = spans.size(space.items)
         may_warn = job.plan.seconds <= _WARNING_SECONDS < whole_seconds
 
         def report(done: float, rate: float) -> None:
@@ -173,22 +176,26 @@ class Solver:
                 may_warn = False
                 notice = "solutions are rarer than in a random system; this may take up to %s"
                 _log.warning(notice, duration(whole_seconds))
-            has_end = expected == space.size
+            has_end = expected >= size - (size >> 50)  # It was rounded to a float.
             fraction = done / expected if has_end else None
             seconds = (expected - done) / rate if has_end and rate else None
             search.emit(Progress(task, fraction, rate, "points", seconds))
 
-        collector.expect(search.journal.history(job.key).finds)
-        runner.run(job, range(space.size), self._devices, search, collector.accept, report)
-        self._covered = spans.size(*spans.clip(search.journal.covered(job.key), range(space.size)))
+        title = "{variables} variables and {equations} equations".format_map(self._parameters)
+        search.describe(job, Scope(title, "points", range(space.size), 0, str(space.order)))
+        collector.must_replay = bool(search.journal.history(job.key).finds)
+        given = (search, collector.accept, report, self._tally.add)
+        runner.run(job, space.items, self._devices, *given)
+        self._covered = spans.size(*spans.clip(search.journal.covered(job.key), space.items))
 
     def _pass_on(self, solutions: list[str], search: Search) -> None:
+        search.publish(("", _as_found(bits)) for bits in solutions)
         if self._stream:
             self._stream(solutions)
             return
         self._solutions += solutions
         for bits in solutions if self._emits else ():
-            search.emit(Found(int(bits[::-1], 2), f"solution {bits}"))
+            search.emit(_as_found(bits))
 
     def _stopped(self, search: Search) -> Stopped:
         collector, wishes = self._collector, self._wishes
@@ -196,15 +203,16 @@ class Solver:
             return "limit"
         if collector and collector.count and not wishes.all:
             return "found"
-        if (
-            collector
-            and not collector.has_dropped
-            and self._covered >> self._parameters["variables"]
-        ):
+        own = spans.size(search.shard.part(range(1 << self._parameters["variables"])))
+        if collector and not collector.has_dropped and self._covered == own:
             return "exhausted"
         if collector and collector.count == wishes.limit:
             return "limit"
         return search.stop_reason() or "signal"
+
+
+def _as_found(bits: str) -> Found:
+    return Found(int(bits[::-1] or "0", 2), f"solution {bits}")
 
 
 def _remembered(order: Order, n: int, search: Search) -> Order:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from warpmath.jobs.shards import WHOLE, Shard
 from warpmath.mq import crossbred, tables
 from warpmath.mq.reduction import Reduced
 from warpmath.mq.system import monomials_at
@@ -47,12 +48,17 @@ class Mixture:
 
 
 class Space:
-    def __init__(self, reduced: Reduced, order: Order, seed: int) -> None:
-        self.reduced, self.order, self.seed = reduced, order, seed
+    def __init__(self, reduced: Reduced, order: Order, seed: int, shard: Shard = WHOLE) -> None:
+        self.reduced, self.order, self.seed, self._shard = reduced, order, seed, shard
         self.size = 1 << reduced.variables
+        self.items = shard.part(range(self.size))
         self._lock = threading.Lock()
         self._derived = lru_cache(maxsize=8)(self._derive)
         self.for_crossbred = lru_cache(maxsize=8)(self._for_crossbred)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A cluster's worker derives its own equations."""
+        return Space, (self.reduced, self.order, self.seed, self._shard)
 
     def point(self, item: int) -> int:
         low, multiplier, offset = self.order

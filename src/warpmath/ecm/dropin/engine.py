@@ -16,7 +16,7 @@ from warpmath.ecm.dropin import powers, saving
 from warpmath.ecm.dropin.hardware import Hardware
 from warpmath.ecm.dropin.request import Request
 from warpmath.ecm.dropin.runs import Outcome, Queue, Run
-from warpmath.ecm.job import CurveJob
+from warpmath.ecm.job import CurveJob, kind
 from warpmath.ecm.lineup import Lineup, Roster
 from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import MOST_CURVES
@@ -170,7 +170,7 @@ class Engine:
     ) -> float:
         """The seconds that it took, without compiling its ladder."""
         shape = self._hardware.shape(device, runs, job.curves.roster)
-        job = replace(job, planned={device.label: (shape, min(job.count, MOST_CURVES))})
+        job = replace(job, planned={kind(device): (shape, min(job.count, MOST_CURVES))})
         task = f"Step {2 if job.b2 else 1} of {job.count:,} curves"
 
         def accept(records: Sequence[Record]) -> runner.Verdict:

@@ -1,0 +1,166 @@
+"""The workers of a cluster: who is there, with which devices, and who is refused."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from warpmath.devices.base import CUDA, Device
+from warpmath.devices.remote import RemoteDevice
+from warpmath.devices.selection import Selection
+from warpmath.errors import DeviceError, WarpmathError, excerpt
+from warpmath.jobs import errands
+from warpmath.jobs.cluster import outpost
+
+if TYPE_CHECKING:
+    from warpmath.jobs.cluster.link import Link
+
+_GATHERING_SECONDS = 2.0  # Once one worker has answered, a plan waits so long for the others.
+_PATIENCE_SECONDS = 1.0  # Before the user is told that there is no worker.
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Member:
+    address: str
+    threads: int
+    greeting: Future[Any] | None
+    devices: list[RemoteDevice] = field(default_factory=list)
+
+
+class Cluster(Selection):
+    """A selection of its workers' devices. Only the search's own thread may use it."""
+
+    def __init__(
+        self, cluster: object, device: str, threads: int | None, should_stop: Callable[[], object]
+    ) -> None:
+        super().__init__(device, threads, is_here=False)
+        self._spelling, self._should_stop = str(device), should_stop
+        self.members: dict[str, Member] = {}
+        self.changes = 0
+        """It grows whenever the members or their devices change."""
+        self._roll: dict[str, int] = {}
+        self._greeted: set[Member] = set()
+        self._refusal: str | None = None
+        self._alone_since: float | None = None
+        self._has_had_devices = False
+        self._link: Link | None = None
+
+        def connect() -> Link:
+            from warpmath.jobs.cluster.link import Link
+
+            return Link(cluster)
+
+        if getattr(cluster, "asynchronous", False):
+            raise WarpmathError("a search blocks, so its Dask client must not be asynchronous")
+        try:
+            self._link = errands.interruptibly(connect, lambda: should_stop() == "signal")
+        except InterruptedError:
+            return
+        self.refresh()
+
+    @property
+    def link(self) -> Link:
+        assert self._link  # There is none only after a signal.
+        return self._link
+
+    def close(self) -> None:
+        for member in self._greeted:
+            assert member.greeting
+            member.greeting.cancel()
+        if self._link:
+            self._link.close()
+
+    def choose(self, *, small: bool = False, gpu_obstacle: str | None = None) -> list[Device]:
+        """Those that are there now. It waits for the first. After a stop, it makes one up."""
+        if gpu_obstacle and self.kind == "cuda":
+            raise DeviceError(f"{gpu_obstacle}; use the device cpu or auto")
+        deadline = None
+        while not self._should_stop():
+            self.refresh()
+            devices = [d for one in self.members.values() for d in self.usable(one, gpu_obstacle)]
+            if devices:
+                deadline = deadline or time.monotonic() + _GATHERING_SECONDS
+                if not self._greeted or time.monotonic() >= deadline:
+                    return [*devices]
+            time.sleep(errands.WAKE_SECONDS / 5)
+        return [RemoteDevice("cpu", "cpu", "avx2", 1, 1 << 28, gpu_obstacle)]
+
+    def usable(self, member: Member, gpu_obstacle: str | None) -> list[RemoteDevice]:
+        cards = [device for device in member.devices if device.isa == CUDA]
+        if gpu_obstacle and cards:
+            self._say(f"{gpu_obstacle}, so this runs on the workers' CPUs")
+        if gpu_obstacle:
+            cpus = [device for device in member.devices if device.isa != CUDA]
+            return [replace(device, gpu_obstacle=gpu_obstacle) for device in cpus]
+        return cards if self.kind == "auto" and cards else member.devices
+
+    def refresh(self) -> None:
+        """Greet the workers that have joined, and forget those that have left."""
+        self.link.check()
+        if self._roll is not (roll := self.link.workers):
+            self._roll, self.changes = roll, self.changes + 1
+            for address in self.members.keys() - roll.keys():
+                self._forget(self.members[address])
+            for address in sorted(roll.keys() - self.members.keys()):
+                threads = self._threads or roll[address]
+                greeting = self.link.call(address, outpost.greet, address, self._spelling, threads)
+                self.members[address] = member = Member(address, threads, greeting)
+                self._greeted.add(member)
+        for member in [each for each in self._greeted if each.greeting and each.greeting.done()]:
+            self._admit(member)
+        self._mind_solitude()
+
+    def dismiss(self, member: Member, label: str | None, error: BaseException) -> None:
+        """Do without a device, or the whole worker. If none is left, that is the error."""
+        member.devices = [each for each in member.devices if label and each.label != label]
+        self.changes += 1
+        cause = f"the worker {member.address} failed: {_reason(error)}"
+        if not self._greeted and not any(each.devices for each in self.members.values()):
+            raise DeviceError(cause) from error
+        _log.warning("%s; going on without %s", cause, f"its {label}" if label else "it")
+
+    def _forget(self, member: Member) -> None:
+        del self.members[member.address]
+        self._greeted.discard(member)
+        if member.greeting:
+            member.greeting.cancel()
+
+    def _admit(self, member: Member) -> None:
+        assert member.greeting
+        greeting, member.greeting = member.greeting, None
+        self._greeted.remove(member)
+        self.changes += 1
+        if error := greeting.exception():
+            self.link.check()
+            if self._refusal:
+                _log.warning("%s", self._refusal)
+            self._refusal = f"the worker {member.address} is refused: {_reason(error)}"
+        else:
+            member.devices, self._has_had_devices = greeting.result(), True
+
+    def _mind_solitude(self) -> None:
+        if self._refusal and self._has_had_devices:
+            _log.warning("%s", self._refusal)
+            self._refusal = None
+        if self._refusal and not self._greeted:
+            raise DeviceError(self._refusal)
+        if self._greeted or any(member.devices for member in self.members.values()):
+            self._alone_since = None
+        elif self._alone_since is None:
+            self._alone_since = time.monotonic()
+        elif time.monotonic() - self._alone_since > _PATIENCE_SECONDS:
+            self._alone_since = float("inf")
+            _log.warning("waiting for a worker: start one with `dask worker %s`", self.link.address)
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, ImportError) and str(error.name).startswith("warpmath"):
+        return "it has no warpmath, or another version of it"
+    text = excerpt(str(error), 400)
+    return text if isinstance(error, WarpmathError) else f"{type(error).__name__}: {text}"

@@ -1,0 +1,61 @@
+"""What the coordinator and a worker say to each other."""
+
+import hashlib
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import warpmath
+from warpmath.jobs.units import Report, Unit
+
+# A lease is about so much work, and a worker reports at least this often. So a thousand workers
+# make 200 tasks a second, however short their units are.
+LEASE_SECONDS = 5.0
+SILENCE_SECONDS = 120.0  # After this, either side takes the other for gone.
+
+
+class Order(IntEnum):
+    WORK = 0
+    FINISH_UNITS = 1
+    SAVE_AND_STOP = 2
+    STOP = 3
+
+
+class Want(NamedTuple):
+    """A device has no more to do with its lease, and asks for another."""
+
+    unit_items: int
+    units: int
+    """How many would take about LEASE_SECONDS."""
+
+
+class Lease(NamedTuple):
+    unit: Unit
+    is_begun: bool
+    """It is to be finished even after FINISH_UNITS."""
+
+
+@dataclass
+class Reply:
+    """All that has happened since the last one. Devices go by their labels."""
+
+    reports: list[tuple[str, Report]] = field(default_factory=list)
+    wants: dict[str, Want] = field(default_factory=dict)
+    ends: dict[str, Exception | None] = field(default_factory=dict)
+    """The devices that have stopped, each with its error if it had one."""
+    notices: list[str] = field(default_factory=list)
+
+
+def version() -> str:
+    """With a digest of the source, which also tells apart two checkouts between releases."""
+    return f"{warpmath.__version__} (source {_digest()})"
+
+
+@cache
+def _digest() -> str:
+    digest, package = hashlib.sha256(), Path(warpmath.__file__).parent
+    for path in sorted(path for path in package.rglob("*") if path.suffix in (".py", ".h")):
+        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()[:8]

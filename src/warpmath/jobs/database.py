@@ -1,0 +1,141 @@
+"""The journal's file: an SQLite database, with a checksum on every row.
+
+docs/architecture.md describes the format. A change to it needs a new FORMAT_VERSION and a step in
+`upgrade`; tests/jobs/fixtures holds journals of each version.
+"""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from warpmath.errors import InputError, WarpmathError
+from warpmath.jobs import spans
+from warpmath.jobs.units import Record
+
+FORMAT_VERSION = 2
+_APPLICATION_ID = b"WARP"
+_APPLICATION_ID_OFFSET = 68  # In an SQLite file's header.
+_FORMAT_1 = (
+    f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}",
+    "CREATE TABLE header (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE jobs (job TEXT PRIMARY KEY, covered TEXT NOT NULL)",
+    "CREATE TABLE finds (job TEXT, span TEXT, find TEXT, UNIQUE (job, find))",
+    "CREATE TABLE snapshots (job TEXT, span TEXT, position TEXT, rows BLOB, checksum INTEGER)",
+)
+_FORMAT_2 = (
+    "ALTER TABLE header ADD checksum INTEGER",
+    "ALTER TABLE jobs ADD notes TEXT",
+    "ALTER TABLE jobs ADD checksum INTEGER",
+    "CREATE TABLE results (name TEXT PRIMARY KEY, value TEXT, description TEXT, checksum INTEGER)",
+)
+
+
+@dataclass
+class Account:
+    """A job's row."""
+
+    covered: spans.Spans = ()
+    notes: Record = field(default_factory=lambda: {"finds": 0})
+    """`finds` is the sum of its finds' checksums, so that none can change or go unnoticed."""
+
+    @staticmethod
+    def read(row: tuple[Any, ...]) -> "Account":
+        _, covered, notes = checked(row)
+        return Account(read_spans(covered), json.loads(notes))
+
+    def write(self, database: sqlite3.Connection, job: str) -> None:
+        database.execute(
+            "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4) "
+            "ON CONFLICT (job) DO UPDATE SET covered = ?2, notes = ?3, checksum = ?4",
+            sealed(job, spans_text(*self.covered), text(self.notes)),
+        )
+
+
+def refuse_other_files(path: Path) -> None:
+    """Look before SQLite does, since opening a database can change it."""
+    if not path.is_file():
+        raise InputError(f"the journal {path} is not a regular file")
+    with path.open("rb") as file:
+        header = file.read(_APPLICATION_ID_OFFSET + len(_APPLICATION_ID))
+    if header and header[_APPLICATION_ID_OFFSET:] != _APPLICATION_ID:
+        raise InputError(f"{path} is not a warpmath journal")
+
+
+def version(database: sqlite3.Connection, path: Path | None) -> int:
+    """0 for a new file."""
+    (number,) = database.execute("PRAGMA user_version").fetchone()
+    if number > FORMAT_VERSION:
+        raise InputError(
+            f"the journal {path} has format {number}, from a newer warpmath; "
+            f"this one reads up to format {FORMAT_VERSION}"
+        )
+    return int(number)
+
+
+def upgrade(database: sqlite3.Connection, old: int) -> None:
+    """From any older format, or from nothing."""
+    execute = database.execute
+    for statement in _FORMAT_1 if old < 1 else ():
+        execute(statement)
+    if old < 2:
+        for statement in _FORMAT_2:
+            execute(statement)
+        for row in execute("SELECT name, value FROM header").fetchall():
+            execute("REPLACE INTO header VALUES (?, ?, ?)", sealed(*row))
+        for job, covered in execute("SELECT job, covered FROM jobs").fetchall():
+            finds = execute("SELECT span, find FROM finds WHERE job = ?", (job,))
+            total = sum(checksum(*find) for find in finds)
+            Account(read_spans(covered), {"finds": total}).write(database, job)
+    execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def recall(database: sqlite3.Connection, name: str) -> Any:
+    row = database.execute("SELECT * FROM header WHERE name = ?", (name,)).fetchone()
+    return row and json.loads(checked(row)[1])
+
+
+@contextmanager
+def explaining(path: Path | None, verb: str = "write") -> Iterator[None]:
+    """Turn what SQLite or a damaged row raises into a message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (sqlite3.Error, ValueError, TypeError, LookupError, AttributeError) as error:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+        if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
+            hint = "; is the disk full?" * (code == sqlite3.SQLITE_IOERR_WRITE)
+            raise WarpmathError(f"cannot {verb} the journal {path}: {error}{hint}") from error
+        raise InputError(f"the journal {path} is damaged: {error}") from error
+
+
+def checksum(*texts: str) -> int:
+    return zlib.crc32("".join(texts).encode())
+
+
+def sealed(*texts: str) -> tuple[str | int, ...]:
+    return (*texts, checksum(*texts))
+
+
+def checked(row: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A sealed row, without its checksum."""
+    if row != sealed(*row[:-1]):
+        raise ValueError("a record in it has been changed")
+    return row[:-1]
+
+
+def text(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def spans_text(*ranges: range) -> str:
+    return text([[span.start, span.stop] for span in ranges])
+
+
+def read_spans(written: str) -> spans.Spans:
+    return tuple(range(start, stop) for start, stop in json.loads(written))

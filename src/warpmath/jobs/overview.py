@@ -1,0 +1,88 @@
+"""Read a journal without disturbing it, even while a run writes to it."""
+
+import json
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from gmpy2 import mpz
+
+from warpmath.errors import InputError
+from warpmath.jobs import database, locking, spans
+from warpmath.jobs.database import Account
+from warpmath.jobs.events import Found
+from warpmath.jobs.search import Scope
+from warpmath.jobs.shards import Shard
+from warpmath.jobs.units import Record
+
+
+@dataclass(frozen=True)
+class Overview:
+    path: Path
+    question: Record
+    """Without the shard."""
+    shard: Shard
+    is_in_use: bool
+    outcome: Record
+    """Empty unless the last run that did any work came to a clean end."""
+    jobs: list[tuple[Scope, spans.Spans, float]]
+    """Oldest first, each with what it has covered and its latest rate."""
+    finds: dict[str, Found]
+
+
+def read(path: Path) -> Overview:
+    try:
+        path.stat()
+        database.refuse_other_files(path)
+        with database.explaining(path, "read"):
+            try:
+                return _read(path, f"{path.absolute().as_uri()}?mode=ro")
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_READONLY"):
+                    raise
+            # It is in an older format, or a kill has left a write to be undone. A copy may change.
+            with tempfile.TemporaryDirectory(prefix="warpmath-") as folder:
+                real = path.resolve()
+                for source in (real, Path(f"{real}-journal")):
+                    if source.exists():
+                        shutil.copyfile(source, Path(folder, source.name))
+                return _read(path, Path(folder, real.name).as_uri())
+    except OSError as error:
+        raise InputError(f"cannot read the journal {path}: {error.strerror}") from error
+
+
+def _read(path: Path, uri: str) -> Overview:
+    with closing(sqlite3.connect(uri, 60, isolation_level=None, uri=True)) as connection:
+        connection.execute("BEGIN")
+        if not (version := database.version(connection, path)):
+            raise InputError(f"the journal {path} is still empty")
+        if version < database.FORMAT_VERSION:
+            database.upgrade(connection, version)
+        question, outcome = (database.recall(connection, name) for name in ("question", "outcome"))
+        jobs, results = (
+            connection.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall()
+            for table in ("jobs", "results")
+        )
+    shard = Shard.read(question.pop("shard", None))
+    finds = {
+        name: Found(int(mpz(value)), text) for name, value, text in map(database.checked, results)
+    }
+    described = [_described(row) for row in jobs]
+    is_in_use = locking.is_held(path.resolve())
+    return Overview(
+        path, question, shard, is_in_use, outcome or {}, [*filter(None, described)], finds
+    )
+
+
+def _described(row: tuple[str, ...]) -> tuple[Scope, spans.Spans, float] | None:
+    account = Account.read(row)
+    if fields := account.notes.get("scope"):
+        scope = Scope(**fields | {"whole": fields["whole"] and range(*fields["whole"])})
+    elif account.covered:  # Format 1 has no scopes.
+        scope = Scope(" ".join(f"{k}={v}" for k, v in json.loads(row[0]).items()), "items", None)
+    else:
+        return None
+    return scope, account.covered, account.notes.get("rate", 0.0)

@@ -1,0 +1,81 @@
+"""One device's part in a job: claim a unit, run it, verify what it yields, and report that.
+
+The same loop runs beside the journal and on a cluster's worker. Only its desk differs.
+"""
+
+import sys
+import time
+from contextlib import closing
+from typing import Protocol
+
+from warpmath.devices.base import Device
+from warpmath.errors import CheckError, DeviceError, DeviceMemoryError
+from warpmath.jobs import spans
+from warpmath.jobs.units import Job, Report, Unit, UnitTooLarge, Worker
+
+SNAPSHOT_SECONDS = 30.0  # What a kill can lose, give or take a launch.
+
+
+class Desk(Protocol):
+    """Where a device gets its units, and leaves its reports."""
+
+    def has_work(self) -> bool: ...
+
+    def claim(self, size: int) -> Unit | None: ...
+
+    def put_back(self, unit: Unit) -> None: ...
+
+    def record(self, report: Report) -> None: ...
+
+    def must_stop(self) -> bool: ...
+
+    def keeps_snapshots(self) -> bool: ...
+
+    def warn(self, notice: str) -> None: ...
+
+
+def serve(job: Job, device: Device, desk: Desk) -> None:
+    if not desk.has_work():
+        return
+    with closing(job.worker(device)) as worker:
+        most = sys.maxsize
+        while desk.has_work() and (unit := desk.claim(min(worker.unit_size(), most))):
+            try:
+                _run_checked(job, device, worker, unit, desk)
+            except UnitTooLarge:
+                desk.put_back(unit)
+            except DeviceMemoryError as error:
+                if not (most := spans.size(unit.span) // 2):
+                    raise
+                desk.warn(f"{error}; going on with smaller batches")
+                desk.put_back(unit)
+
+
+def _run_checked(job: Job, device: Device, worker: Worker, unit: Unit, desk: Desk) -> None:
+    try:
+        _run(job, worker, unit, desk)
+    except CheckError as first:
+        desk.warn(f"{device.name} failed a check ({first}); redoing that work")
+        try:
+            _run(job, worker, Unit(unit.span), desk)
+        except CheckError as second:
+            raise DeviceError(f"{device.name} gave wrong results twice: {second}") from second
+
+
+def _run(job: Job, worker: Worker, unit: Unit, desk: Desk) -> None:
+    span, saved = unit.span, time.monotonic()
+    with closing(worker.run(span, unit.resume)) as steps:
+        for step in steps:
+            if not all(map(job.verify, step.finds)):
+                raise CheckError("it reported a find that is wrong")
+            desk.record(Report(span, step.fraction, step.finds, None, step.output, step.is_last))
+            if step.is_last:
+                return
+            stopping = desk.must_stop()
+            due = stopping or time.monotonic() - saved >= SNAPSHOT_SECONDS
+            if due and step.snapshot and desk.keeps_snapshots():
+                desk.record(Report(span, step.fraction, snapshot=step.snapshot()))
+                saved = time.monotonic()
+            if stopping:
+                return
+    desk.record(Report(span, 1.0, is_last=True))

@@ -1,0 +1,55 @@
+"""`--shard I/N`: a split that depends on the job alone."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from warpmath.errors import InputError, excerpt
+from warpmath.jobs import spans
+
+MOST_SHARDS = 1_000_000
+_SPELLING = re.compile(r"\s*([0-9]{1,7})\s*/\s*([0-9]{1,7})\s*")
+
+_Input = TypeVar("_Input")
+
+
+class Shard(NamedTuple):
+    number: int = 1
+    """From 1."""
+    total: int = 1
+
+    @staticmethod
+    def read(given: str | tuple[int, int] | None) -> "Shard":
+        if given is None:
+            return WHOLE
+        text = "/".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
+        match = _SPELLING.fullmatch(text)
+        if not match or not 1 <= int(match[1]) <= int(match[2]) <= MOST_SHARDS:
+            raise InputError(
+                f"the shard '{excerpt(text)}' is not like 3/8: it is I/N, "
+                f"with I from 1 to N, and N up to {MOST_SHARDS:,}"
+            )
+        return Shard(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.total}"
+
+    @property
+    def is_partial(self) -> bool:
+        return self.total > 1
+
+    def part(self, items: range) -> range:
+        """One of `total` consecutive stretches. With too few items, some shards get none."""
+        size = spans.size(items) if items else 0
+        start, stop = (-(-size * edge // self.total) for edge in (self.number - 1, self.number))
+        return range(items.start + start, items.start + stop)
+
+    def deal(self, inputs: Sequence[_Input]) -> tuple[Sequence[_Input], "Shard"]:
+        """This shard's inputs, and its share of the work on each. If there are enough of them,
+        they are dealt out whole, like cards."""
+        if len(inputs) < self.total:
+            return inputs, self
+        return inputs[self.number - 1 :: self.total], WHOLE
+
+
+WHOLE = Shard()

@@ -1,0 +1,133 @@
+"""`warpmath status`: what one journal holds, or those of a job's shards together."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpmath.errors import InputError
+from warpmath.jobs import overview, spans
+from warpmath.jobs.events import Found
+from warpmath.jobs.overview import Overview
+from warpmath.jobs.search import MOST_PUBLISHED, Scope, Stopped
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class JournalStatus:
+    path: str
+    shard: tuple[int, int]
+    """(I, N), which is (1, 1) for a whole job."""
+    running: bool
+    stopped: Stopped | None
+    """Why its last run ended; None if that is still going, was killed, or failed."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    title: str
+    unit: str
+    """What is counted, in the plural."""
+    done: int
+    total: int | None
+    """None if the search has no set end."""
+    covered: tuple[range, ...]
+    gaps: tuple[range, ...]
+    """What is left of the total."""
+    rate: float
+    """In a second: that of the journals that are running, or else of their last runs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    command: str
+    complete: bool
+    """These journals together answer the whole question."""
+    journals: tuple[JournalStatus, ...]
+    missing_shards: tuple[int, ...]
+    coverage: tuple[Coverage, ...]
+    finds: tuple[Found, ...]
+    """By ascending value, each once."""
+    has_more_finds: bool
+    """A journal has too many to list. The search's own command gives them all."""
+
+
+def status(journals: FilePath | Iterable[FilePath]) -> Status:
+    """Read a journal, or several of one job. They may be in use, and are not changed.
+
+    Raises:
+        InputError: one cannot be read, or they belong to different jobs.
+    """
+    paths = [journals] if isinstance(journals, str | os.PathLike) else journals
+    distinct = {os.path.realpath(path): Path(path) for path in paths}
+    views = sorted(map(overview.read, distinct.values()), key=lambda view: view.shard)
+    if not views:
+        raise InputError("no journal was given")
+    first = views[0]
+    for view in views:
+        for name in first.question | view.question:
+            _require(first.question.get(name) == view.question.get(name), first, view, name)
+        _require(first.shard.total == view.shard.total, first, view, "the number of shards")
+
+    coverage, everyone = _coverage(views), {*range(1, first.shard.total + 1)}
+    finished = {view.shard.number for view in views if view.outcome.get("complete")}
+    is_whole = finished == everyone and not (
+        first.shard.is_partial and any(each.gaps for each in coverage)
+    )
+    finds = [*{name: find for view in views for name, find in view.finds.items()}.values()]
+    if is_whole and first.question.get("command") == "digits":
+        from warpmath.digits.sharding import last_records
+
+        finds += last_records(view.outcome for view in views)
+    return Status(
+        command=first.question.get("command", ""),
+        complete=is_whole or any(view.outcome.get("suffices") for view in views),
+        journals=tuple(map(_journal_status, views)),
+        missing_shards=tuple(sorted(everyone - {view.shard.number for view in views})),
+        coverage=coverage,
+        finds=tuple(sorted(finds, key=lambda find: (find.value, find.description))),
+        has_more_finds=any(len(view.finds) >= MOST_PUBLISHED for view in views),
+    )
+
+
+def _journal_status(view: Overview) -> JournalStatus:
+    stopped = None if view.is_in_use else view.outcome.get("stopped")
+    return JournalStatus(str(view.path), (*view.shard,), view.is_in_use, stopped)
+
+
+def _coverage(views: list[Overview]) -> tuple[Coverage, ...]:
+    firsts: dict[str, tuple[Overview, Scope]] = {}
+    covered: dict[str, list[range]] = defaultdict(list)
+    wanted: dict[str, list[range]] = defaultdict(list)
+    rates: dict[str, dict[Path, float]] = defaultdict(dict)
+    is_live = any(view.is_in_use for view in views)
+    for view in views:
+        for scope, done, rate in view.jobs:
+            title = scope.title
+            owner, first = firsts.setdefault(title, (view, scope))
+            _require(first.frame == scope.frame, owner, view, "their seeds or their input")
+            covered[title] += [_shifted(span, scope) for span in done]
+            wanted[title] += [] if scope.whole is None else [_shifted(scope.whole, scope)]
+            rates[title][view.path] = rate if view.is_in_use or not is_live else 0.0
+    coverage = []
+    for title, (_, scope) in firsts.items():
+        done, whole = spans.union(covered[title]), spans.union(wanted[title])
+        gaps, total = spans.minus(whole, done), spans.size(*whole) if wanted[title] else None
+        done = spans.minus(whole, gaps) if wanted[title] else done
+        rate = sum(rates[title].values())
+        coverage.append(Coverage(title, scope.unit, spans.size(*done), total, done, gaps, rate))
+    return tuple(coverage)
+
+
+def _shifted(span: range, scope: Scope) -> range:
+    return range(span.start + scope.offset, span.stop + scope.offset)
+
+
+def _require(is_alike: bool, one: Overview, other: Overview, what: str) -> None:
+    if not is_alike:
+        raise InputError(
+            f"the journals {one.path} and {other.path} belong to different jobs: "
+            f"they differ in {what}"
+        )
