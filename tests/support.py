@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 import threading
+import time
 from unittest import mock
 
 import gmpy2
@@ -35,6 +36,32 @@ def warpmath(*arguments, stdin=None, **environment):
     return subprocess.run(
         command, input=stdin, capture_output=True, text=True, env=os.environ | environment
     )
+
+
+def start(*arguments, prelude="", **streams):
+    """`warpmath` in a process of its own, after some Python that may import from the tests."""
+    prelude = f"import sys\nsys.path.append({os.path.dirname(__file__)!r})\n{prelude}"
+    program = f"{prelude}\nfrom warpmath.cli.main import program\nprogram()"
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    return subprocess.Popen([sys.executable, "-c", program, *map(str, arguments)], **streams)
+
+
+def finish(child):
+    """A started process's status and output."""
+    try:
+        out, err = (data.decode() for data in child.communicate(timeout=200))
+    finally:
+        child.kill()
+    return subprocess.CompletedProcess(child.args, child.returncode, out, err)
+
+
+def wait_until(condition, child=None):
+    """Or until the child has ended."""
+    deadline = time.monotonic() + 200
+    while not (value := condition()) and (child is None or child.poll() is None):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return value
 
 
 DROPIN = [sys.executable, "-m", "warpmath.cli.dropin"]

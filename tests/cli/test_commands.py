@@ -10,16 +10,10 @@ import time
 
 import pytest
 
-from support import HARD, padded, save_lines, warpmath
+from support import HARD, padded, save_lines, start, warpmath
 
 SEARCH_KEYS = {"results", "complete", "stopped", "covered", "devices", "seconds"}
 F8_SMALL = "1238926361552897"
-
-
-def start(*arguments, prelude="", **streams):
-    program = f"{prelude}\nfrom warpmath.cli.main import main\nraise SystemExit(main())"
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    return subprocess.Popen([sys.executable, "-c", program, *map(str, arguments)], **streams)
 
 
 def test_factor_as_json(device):
@@ -164,7 +158,7 @@ def test_devices():
 
 
 @pytest.mark.parametrize(
-    "command", ["factor", "ecm", "devices", "bench", "mq", "digits", "factorial", "gemm"]
+    "command", ["factor", "ecm", "devices", "bench", "mq", "digits", "factorial", "gemm", "status"]
 )
 def test_help_has_an_example(command):
     assert f"example: warpmath {command}" in warpmath(command, "--help").stdout

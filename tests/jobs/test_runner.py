@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from warpmath import DeviceError, InputError
 from warpmath.errors import CheckError, DeviceMemoryError
 from warpmath.jobs import database, runner, serving, spans
+from warpmath.jobs.journal import Journal
 from warpmath.jobs.search import Search
 from warpmath.jobs.units import Snapshot, Step
 
 QUESTION = {"command": "test", "size": 1}
-TURNS = 4
+TURNS, WRONG = 4, {"value": 7}
 
 
 class Multiples:
@@ -63,6 +64,8 @@ def test_spans_act_as_sets(within, others):
         (spans.union(others), taken),
         (spans.gaps(within, others), set(within) - taken),
         (spans.clip(others, within), set(within) & taken),
+        (spans.plus(spans.union(others), within), set(within) | taken),
+        (spans.minus([within], spans.union(others)), set(within) - taken),
     ]:
         assert [item for span in result for item in span] == sorted(expected)
         assert spans.size(*result) == len(expected)
@@ -164,17 +167,26 @@ def edit(path, statement):
         file.execute(statement)
 
 
+def forge(path, method, *arguments):
+    """With checksums that hold."""
+    with closing(Journal(path, QUESTION)) as journal:
+        getattr(journal, method)(*arguments)
+
+
 def other_database(path):
     path.unlink()
     edit(path, "CREATE TABLE recipes (name)")
 
 
 SPOILERS = {
-    "differ in size": lambda p: edit(p, "UPDATE header SET value = replace(value, ':1', ':2')"),
-    "its seed is 8": lambda p: edit(p, "UPDATE header SET value = '8' WHERE name = 'seed'"),
+    "differ in size": lambda p: forge(p, "store", "question", QUESTION | {"size": 2}),
+    "its seed is 8": lambda p: forge(p, "store", "seed", 8),
+    "has been changed": lambda p: edit(p, "UPDATE header SET value = '8' WHERE name = 'seed'"),
+    "a find in it is wrong$": lambda p: forge(p, "add_finds", Multiples().key, range(1), [WRONG]),
+    "wrong or missing": lambda p: edit(p, "DELETE FROM finds"),
     "newer warpmath": lambda p: edit(p, f"PRAGMA user_version = {database.FORMAT_VERSION + 1}"),
     "a find in it is wrong": lambda p: edit(p, "UPDATE finds SET find = '{\"value\":7}'"),
-    "is damaged: Expecting": lambda p: edit(p, "UPDATE jobs SET covered = '[[0,'"),
+    "a record in it": lambda p: edit(p, "UPDATE jobs SET covered = '[[0,2000]]'"),
     "is damaged: no such table": lambda p: edit(p, "DROP TABLE finds"),
     "is damaged": lambda p: p.write_bytes(p.read_bytes()[:6000]),
     "not a warpmath journal": lambda p: p.write_text("my notes\n"),
@@ -191,6 +203,20 @@ def test_a_journal_that_cannot_be_used_is_refused_and_left_untouched(message, tm
     with pytest.raises(InputError, match=message):
         run(Multiples(), range(998, 2000), 5, journal=path, seed=7)
     assert path.read_bytes() == before and [*tmp_path.iterdir()] == [path]
+
+
+def test_a_journal_cut_anywhere_is_refused_or_gives_the_right_result(tmp_path):
+    path, items = tmp_path / "journal", range(998, 3003)
+    run(Multiples(), items[:1500], 500, journal=path)
+    whole, refusals = path.read_bytes(), 0
+    for size in [*range(0, len(whole), 509), *range(len(whole) - 40, len(whole))]:
+        path.write_bytes(whole[:size])
+        try:
+            assert run(Multiples(), items, 500, journal=path) == ((items,), [1000, 2000, 3000])
+        except InputError:
+            refusals += 1
+            assert path.read_bytes() == whole[:size]
+    assert refusals > 50
 
 
 def test_a_journal_serves_one_run_at_a_time(tmp_path):

@@ -34,7 +34,7 @@ Stopped = Literal["exhausted", "found", "limit", "time", "signal"]
 STOP_PRECEDENCE = ("signal", "time", "limit", "found", "exhausted")
 MOST_PUBLISHED = 100_000  # Finds that `warpmath status` can list, for each journal.
 
-_DURATION = re.compile(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*([smhd]?)\s*", re.IGNORECASE)
+_DURATION = re.compile(r"\s*+([0-9]++\.?[0-9]*+|\.[0-9]++)\s*+([smhdSMHD]?)\s*+")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 _Value = TypeVar("_Value")

@@ -1,0 +1,104 @@
+"""Faults for a process of the product's to suffer. Each is called before it starts."""
+
+import ctypes
+import os
+import resource
+import time
+from pathlib import Path
+
+import numpy as np
+
+_DROP_FROM_BOUNDING_SET, _OVERRIDE_PERMISSIONS = 24, 1  # Of prctl.
+
+
+def faulty_device(how):
+    """Whatever is read from a search's device is spoiled. The host's own checks are not."""
+    from warpmath.devices.selection import Selection
+
+    def spoil(array):
+        data = array.reshape(-1).view(np.uint8)
+        if how == "zeros":
+            data[:] = 0
+        elif how == "first bit":
+            data[:1] ^= 1
+        else:
+            data[1 :: array.itemsize] ^= 4
+
+    def sabotage(device):
+        real = device.allocate
+
+        def allocate(size):
+            buffer = real(size)
+            read = buffer.read_into
+            buffer.read_into = lambda array, *offset: (read(array, *offset), spoil(array))
+            return buffer
+
+        device.allocate = allocate
+
+    choose = Selection.choose
+
+    def choose_faulty(self, **given):
+        devices = choose(self, **given)
+        for device in devices:
+            if "allocate" not in vars(device):
+                sabotage(device)
+        return devices
+
+    Selection.choose = choose_faulty
+
+
+def full_disk(size_bytes):
+    """No file can grow past this size."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, size_bytes))
+
+
+def respect_permissions():
+    """For `preexec_fn`: even root then obeys a file's mode."""
+    if os.getuid() == 0 and ctypes.CDLL(None).prctl(_DROP_FROM_BOUNDING_SET, _OVERRIDE_PERMISSIONS):
+        raise OSError("root cannot give up its privilege here")
+
+
+def two_cards():
+    """Stand-ins, which run the CPU's kernels."""
+    from warpmath.devices import cards
+    from warpmath.devices.cpu import CpuDevice
+
+    stand_ins = {number: CpuDevice(1) for number in (0, 1)}
+    for number, card in stand_ins.items():
+        card.label = card.name = f"cuda:{number}"
+    cards.survey = lambda: cards.Survey(stand_ins)
+
+
+def stall_once_covered():
+    """After a first unit, devices go on only until they are stopped, so a test is never late."""
+    from warpmath.jobs.books import Books
+
+    record, claim, covered = Books.record, Books.claim, []
+
+    def claim_slowly(self, size):
+        while covered and not self.must_stop():
+            time.sleep(0.01)
+        return claim(self, min(size, max(1, self.waiting_items() // 2)))
+
+    def note(self, report):
+        record(self, report)
+        covered.extend([report] * report.is_last)
+
+    Books.claim, Books.record = claim_slowly, note
+
+
+def hang_mid_unit(mark):
+    """On a worker: once something has been covered or saved, stop within a unit, and say so."""
+    from warpmath.jobs.cluster import outpost
+
+    record, kept = outpost._Desk.record, []
+
+    def hang(self, report):
+        if kept and not report.is_last:
+            time.sleep(0.5)  # For the coordinator to hear of the rest.
+            Path(mark).touch()
+            time.sleep(600)
+        record(self, report)
+        kept.extend([report] * bool(report.is_last or report.snapshot))
+
+    outpost._Desk.record = hang

@@ -1,0 +1,36 @@
+"""A small engine that a cluster's workers can import: find the squares."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from warpmath.jobs.units import Snapshot, Step, Worker
+
+
+@dataclass
+class Squares(Worker):
+    """It is its own worker. With `turns`, a unit takes a while, and has snapshots."""
+
+    UNIT, ERROR, key = 100, 0, property(lambda self: {"power": 2})
+
+    ballast: bytes = b""
+    turns: int = 0
+
+    def worker(self, device):
+        return self
+
+    def verify(self, find):
+        return math.isqrt(find["square"]) ** 2 == find["square"]
+
+    def unit_size(self):
+        return self.UNIT
+
+    def run(self, span, resume):
+        first = resume.position["turn"] if resume else 0
+        if first:
+            print(f"resumed at turn {first}", flush=True)  # noqa: T201
+        for turn in range(first + 1, self.turns):
+            time.sleep(0.02)
+            yield Step(turn / self.turns, (), lambda turn=turn: Snapshot(span, {"turn": turn}, b""))
+        squares = [n + self.ERROR for n in span if math.isqrt(n) ** 2 == n]
+        yield Step(1.0, tuple({"square": n} for n in squares), is_last=True)
