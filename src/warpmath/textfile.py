@@ -1,35 +1,44 @@
-"""A user's text file as numbered lines, whichever system or editor saved it."""
+"""A user's text file, whole or as numbered lines, within limits on its size."""
 
-import codecs
 import io
-import json
 import os
 import select
 import sys
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import NamedTuple, Self, cast
 
-from warpmath.errors import InputError
+from warpmath import decoding, titles
+from warpmath.errors import InputError, printable
 
+MAX_LINE_CHARACTERS = 1 << 24  # Twice the longest expression.
+MAX_LIST_BITS = 1 << 32  # Of all of a file's numbers, since a short expression can be a long one.
 _CHUNK_BYTES = 1 << 16
-_TELLING_BYTES = 4  # They give the encoding.
+
+
+class Limits(NamedTuple):
+    size: int = 1 << 30
+    """Of the file in bytes, and of its text in characters."""
+    lines: int = 1 << 24
 
 
 class Line(NamedTuple):
     number: int
     text: str
-    """Stripped. Blank lines and those that start with # are left out."""
+    """Stripped. Blank lines, a title, and lines that start with # are left out."""
     is_open: bool
     """No line break ends it. A full disk or a kill may have cut it."""
 
 
 class TextFile:
-    """The file at `path`, or standard input for "-". A pipe's lines come as they are written."""
+    """The file at `path`, or standard input for "-". It may be compressed."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.name = "standard input" if path == "-" else os.fspath(path)
-        self._resources = ExitStack()
+    def __init__(self, path: str | os.PathLike[str], limits: Limits | None = None) -> None:
+        self.name = "standard input" if path == "-" else printable(os.fspath(path))
+        self._limits, self._resources = limits or Limits(), ExitStack()
+        self._bytes_read = 0
+        self._first: Line | None = None
         if path == "-" and sys.stdin is None:
             raise InputError("cannot read standard input: it is closed")
         try:
@@ -38,7 +47,7 @@ class TextFile:
                 if path == "-"
                 else self._resources.enter_context(open(path, "rb"))  # noqa: SIM115
             )
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise self._unreadable(error) from error
 
     def __enter__(self) -> Self:
@@ -48,28 +57,20 @@ class TextFile:
         self._resources.close()
 
     def __iter__(self) -> Iterator[Line]:
-        for line in self.arrivals():
-            if line:
-                yield line
-            else:
-                self.wait(None)
+        """The lines. All are read before the first is given, so that too many are refused soon."""
+        texts = deque(self._awaited(MAX_LINE_CHARACTERS))
+        return filter(None, self._lines(texts.popleft() for _ in range(len(texts))))
 
     def arrivals(self) -> Iterator[Line | None]:
-        """The lines, and None whenever the next one has yet to be written. It never waits."""
-        number, begun = 1, list[str]()
-        for text in self._texts():
-            if text is None:
-                yield None
-                continue
-            if number == 1 and "\0" in text.partition("\n")[0]:  # Later, it is one bad line.
-                raise InputError(f"{self.name} holds binary data, not text in UTF-8 or UTF-16")
-            # Files that were joined have a byte-order mark in the middle.
-            *ends, rest = text.replace("\ufeff", "").split("\n")
-            for end in ends:
-                yield from _line(number, "".join([*begun, end]), is_open=False)
-                number, begun = number + 1, []
-            begun.append(rest)
-        yield from _line(number, "".join(begun), is_open=True)
+        """The lines, and None whenever the next one has yet to be written. It never waits.
+
+        None of them is kept, so the limits bind only a compressed file.
+        """
+        return self._lines(self._texts(MAX_LINE_CHARACTERS, may_be_endless=True))
+
+    def read(self) -> str:
+        """All of the text, with its comments and its title. A line may be of any length."""
+        return "".join(self._awaited(self._limits.size))
 
     def wait(self, seconds: float | None) -> bool:
         """Until there is more to read, or the file has ended. False if the time ran out."""
@@ -78,11 +79,54 @@ class TextFile:
         return True
 
     def error(self, line: int, cause: object) -> InputError:
-        return InputError(f"{self.name}, line {line}: {cause}")
+        first = self._first
+        advice = titles.advice(first.text) if first and first.number == line else ""
+        return InputError(f"{self.name}, line {line}: {cause}{advice}")
 
-    def _texts(self) -> Iterator[str | None]:
-        decoder, data, has_ended = None, b"", False
-        while not has_ended:
+    def check_bits(self, line: int, bits: int) -> None:
+        """Of the numbers up to this line."""
+        if bits > MAX_LIST_BITS:
+            raise self.error(line, f"the numbers pass the limit of {MAX_LIST_BITS:,} bits in all")
+
+    def _lines(self, texts: Iterable[str | None]) -> Iterator[Line | None]:
+        for line in _split(texts):
+            if line and not self._first:
+                self._first = line
+                if titles.is_title(line.text):
+                    titles.pass_over(self.name, line.number, line.text)
+                    continue
+            yield line
+
+    def _awaited(self, longest_line: int) -> Iterator[str]:
+        size = 0
+        with suppress(OSError):  # It has no descriptor.
+            size = os.fstat(self._file.fileno()).st_size
+        self._check_size(size, 0)
+        for text in self._texts(longest_line, may_be_endless=False):
+            if text is None:
+                self.wait(None)
+            else:
+                yield text
+
+    def _texts(self, longest_line: int, may_be_endless: bool) -> Iterator[str | None]:
+        size = breaks = begun = 0
+        for text in decoding.texts(self._chunks(may_be_endless), self.name):
+            if text:
+                end, is_ended, _ = text.partition("\n")
+                if not breaks and "\0" in end:  # Later, it is one bad line.
+                    raise InputError(f"{self.name} holds binary data, not text in UTF-8 or UTF-16")
+                if (begun := begun + len(end)) > longest_line:
+                    cause = f"it is too long: the limit is {longest_line >> 20} MiB"
+                    raise self.error(breaks + 1, cause)
+                if is_ended:
+                    breaks, begun = breaks + text.count("\n"), len(text) - text.rindex("\n") - 1
+                size += len(text)
+                if not may_be_endless or size > self._bytes_read:  # Only unpacking gives more.
+                    self._check_size(size, breaks)
+            yield text
+
+    def _chunks(self, may_be_endless: bool) -> Iterator[bytes | None]:
+        while True:
             if not self.wait(0):
                 yield None
                 continue
@@ -90,19 +134,36 @@ class TextFile:
                 chunk = self._file.read1(_CHUNK_BYTES)
             except OSError as error:
                 raise self._unreadable(error) from error
-            data, has_ended = data + chunk, not chunk
-            if decoder is None and (has_ended or len(data) >= _TELLING_BYTES or b"\n" in data):
-                # A comment in a legacy encoding does no harm. Elsewhere, its line is refused.
-                characters = codecs.getincrementaldecoder(json.detect_encoding(data))("replace")
-                decoder = io.IncrementalNewlineDecoder(characters, translate=True)
-            if decoder:
-                yield decoder.decode(data, has_ended)
-                data = b""
+            if not chunk:
+                return
+            self._bytes_read += len(chunk)
+            if not may_be_endless:
+                self._check_size(self._bytes_read, 0)
+            yield chunk
 
-    def _unreadable(self, error: OSError) -> InputError:
-        return InputError(f"cannot read {self.name}: {error.strerror}")
+    def _check_size(self, size: int, lines: int) -> None:
+        most = self._limits
+        if size > most.size or lines > most.lines:
+            limit = f"{most.size >> 20:,} MiB" if size > most.size else f"{most.lines:,} lines"
+            raise InputError(f"{self.name} is too large: the limit is {limit}")
+
+    def _unreadable(self, error: Exception) -> InputError:
+        return InputError(f"cannot read {self.name}: {getattr(error, 'strerror', error)}")
 
 
-def _line(number: int, text: str, is_open: bool) -> Iterator[Line]:
-    if (text := text.strip()) and text[0] != "#":
-        yield Line(number, text, is_open)
+def _split(texts: Iterable[str | None]) -> Iterator[Line | None]:
+    count, begun = 0, list[str]()
+    for text in texts:
+        if text is None:
+            yield None
+            continue
+        *ended, rest = text.split("\n")
+        if ended:
+            ended[0], begun = "".join([*begun, ended[0]]), []
+        for number, line in enumerate(map(str.strip, ended), count + 1):
+            if line and line[0] != "#":
+                yield Line(number, line, False)
+        count += len(ended)
+        begun.append(rest)
+    if (line := "".join(begun).strip()) and line[0] != "#":
+        yield Line(count + 1, line, True)

@@ -1,5 +1,4 @@
 import argparse
-import gzip
 import json
 
 import pytest
@@ -36,7 +35,7 @@ def test_encodings_and_line_ends(tmp_path, encoding, newline):
         (b"# nothing\n", "holds no number"),
         (b"15\n0\n", "line 2: the number must be at least 1"),
         (b"15\n1\xff5\n", "line 2"),
-        (gzip.compress(b"91\n", mtime=0), "binary data"),
+        (b"PK\x03\x04\x14\x00\x00\x00", "binary data"),
     ],
 )
 def test_bad_lists(tmp_path, data, cause):

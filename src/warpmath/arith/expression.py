@@ -11,7 +11,8 @@ from gmpy2 import mpz
 
 from warpmath.arith import algebraic
 from warpmath.arith.grammar import Dialect, Step, parse
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError, excerpt, printable
+from warpmath.pasted import plain
 
 MAX_BITS = 1 << 22  # Of any one value: 1.26 million digits.
 _MAX_TOTAL_BITS = 8 * MAX_BITS  # Of all of them, which keeps an evaluation under a second.
@@ -57,7 +58,7 @@ def evaluated(value: Integer, name: str, least: int) -> Evaluated:
     if isinstance(value, Evaluated):
         result = value
     elif isinstance(value, str):
-        result = Evaluated(value)
+        result = Evaluated(value if value.isprintable() else printable(plain(value)))
         result.value, result.powers = _evaluate(value, name, "warpmath")
     else:
         number = integer(value, name, least)

@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterator
 from typing import ClassVar, Literal, NamedTuple
 
 from warpmath.errors import InputError, excerpt
+from warpmath.pasted import plain
 
 MAX_DEPTH = 100
 MAX_TOKENS = 50_000
@@ -36,7 +37,6 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_LOOKALIKES = str.maketrans({"\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*"})
 _GMP_ECM_TOKEN = re.compile(
     r"""(?P<literal> 0x[0-9a-f]+ | [0-9]+ )
       | (?P<factorial> ![0-9]+ | !+ )
@@ -74,7 +74,7 @@ class _Parser:
         self.steps: list[Step] = []
         self._depth = 0
         self._tokens: list[_Token] = []
-        for match in self._scan(text):
+        for match in self._scan(plain(text)):
             kind = match.lastgroup or ""
             self._tokens.append(_Token(kind, match[kind].lower(), match.start(kind) + 1))
             if len(self._tokens) > MAX_TOKENS:
@@ -90,7 +90,7 @@ class _Parser:
             raise self._unexpected(description or f"'{text}'")
 
     def _scan(self, text: str) -> Iterator[re.Match[str]]:
-        return _TOKEN.finditer(text.translate(_LOOKALIKES).rstrip())
+        return _TOKEN.finditer(text.rstrip())
 
     def _descend(self) -> None:
         self._depth += 1

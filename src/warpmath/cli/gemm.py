@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 
 from warpmath.cli import messages, options, process
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError, excerpt, printable
 
 EXAMPLE = "warpmath gemm A.npy B.npy -o C.npy --trans-b --device-memory 8GB"
 
@@ -67,7 +67,8 @@ def run(arguments: argparse.Namespace) -> int:
         return process.SIGNAL_STATUS_BASE + caught[0]
     if not arguments.json:
         rows, columns = result.shape
-        print(f"{arguments.output}: {rows} x {columns} {result.dtype}, in {result.seconds:.2f} s")
+        name = printable(arguments.output)
+        print(f"{name}: {rows} x {columns} {result.dtype}, in {result.seconds:.2f} s")
         for each in result.usage:
             copies = f"{each.uploaded_bytes / 1e9:.2f} GB in, {each.downloaded_bytes / 1e9:.2f} out"
             rate = f"{each.flops / each.seconds / 1e9:,.1f} GFLOP/s"

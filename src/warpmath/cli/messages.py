@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from warpmath.errors import printable
+
 
 @contextmanager
 def optional() -> Iterator[None]:
@@ -16,9 +18,10 @@ def optional() -> Iterator[None]:
 
 
 def say(text: str) -> None:
+    """As plain text, whatever file name or argument is in it."""
     if sys.stderr:
         with optional():
-            print(text, file=sys.stderr, flush=True)
+            print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr, flush=True)
 
 
 @contextmanager

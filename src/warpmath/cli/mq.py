@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from warpmath.cli import options, searching
 from warpmath.cli.messages import say
-from warpmath.errors import InputError
+from warpmath.errors import InputError, printable
 from warpmath.mq.formats import FORMATS, STYLES
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def _solve(arguments: argparse.Namespace) -> int:
         seconds = (result.expected_seconds, result.whole_seconds)
         print(results.describe(result.method, result.parameters, *seconds))
     elif result.complete and not count:
-        print("No solution" + f" with {fix}" * bool(wishes.fixed))
+        print("No solution" + f" with {printable(fix)}" * bool(wishes.fixed))
     if result.stopped == "limit" and not arguments.estimate:
         say(f"warpmath: stopped at the limit of {count:,} solutions; --limit raises it")
     elif not arguments.estimate:

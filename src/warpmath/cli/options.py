@@ -61,13 +61,15 @@ def _listed(path: str) -> list[str]:
     from warpmath.arith.expression import evaluated
     from warpmath.textfile import TextFile
 
-    expressions: list[str] = []
+    expressions, bits = list[str](), 0
     with TextFile(path) as file:
         for line in file:
             try:
-                expressions.append(evaluated(line.text, "the number", 1))
+                number = evaluated(line.text, "the number", 1)
             except InputError as error:
                 raise file.error(line.number, error) from None
+            file.check_bits(line.number, bits := bits + number.value.bit_length())
+            expressions.append(number)
     if not expressions:
         raise InputError(f"{file.name} holds no number")
     return expressions

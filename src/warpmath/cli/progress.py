@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from warpmath.cli import messages
+from warpmath.errors import printable
 from warpmath.jobs.events import Event, Found, Progress, duration
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Display:
     def show(self, event: Event) -> None:
         if isinstance(event, Found):
             if self._bar:
-                self._bar.console.out(event.description, highlight=False)
+                self._bar.console.out(printable(event.description), highlight=False)
             else:
                 messages.say(event.description)
         elif time.monotonic() >= self._due and event.rate:
@@ -62,9 +63,9 @@ class Display:
             self._bar.start()
         self._bar.update(
             self._bar.task_ids[0],
-            description=event.task,
+            description=printable(event.task),
             completed=event.fraction,
-            figures=_figures(event),
+            figures=printable(_figures(event)),
             refresh=True,
         )
 

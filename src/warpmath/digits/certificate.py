@@ -17,10 +17,10 @@ from warpmath.digits.results import Result
 from warpmath.digits.stage import Counts
 from warpmath.digits.wishes import Wishes
 from warpmath.errors import InputError, excerpt
-from warpmath.textfile import TextFile
+from warpmath.textfile import Limits, TextFile
 
 FORMAT, VERSION = "warpmath digits certificate", 1
-_MOST_CHARACTERS = 1 << 27
+_LIMITS = Limits(size=1 << 27)
 _MOST_DECIMALS = 80
 
 
@@ -63,12 +63,10 @@ class Certificate:
 
     @staticmethod
     def read(path: outfile.FilePath) -> "Certificate":
-        with TextFile(path) as file:
-            lines, size = list[str](), 0
+        with TextFile(path, _LIMITS) as file:
+            lines = list[str]()
             for line in file:
                 lines += [""] * (line.number - 1 - len(lines)) + [line.text]
-                if (size := size + len(line.text)) + line.number > _MOST_CHARACTERS:
-                    raise InputError(f"{file.name} is too large for a certificate")
         try:
             data = json.loads("\n".join(lines))
         except json.JSONDecodeError as error:

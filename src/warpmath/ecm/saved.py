@@ -3,14 +3,14 @@
 import logging
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from warpmath.ecm import saveline, scalar
 from warpmath.ecm.curves import BY_A, Curve, Sigma
 from warpmath.ecm.saveline import SavedCurve
 from warpmath.errors import InputError
-from warpmath.textfile import TextFile
+from warpmath.textfile import Line, TextFile
 
 _MOST_REDONE_WORK = 500 * 200_000  # Bits times B1: about two seconds on the host.
 _FORGOTTEN: dict[str, str] = {}  # A long file's texts would take most of the memory.
@@ -25,18 +25,17 @@ class BadLine(NamedTuple):
 
 def read(path: str | os.PathLike[str]) -> list[SavedCurve]:
     """Every curve in the file, in order. A line that is no curve with a sigma is an InputError."""
-    curves, faults = [], []
+    curves, faults, bits = [], [], 0
     with TextFile(path) as file:
-        for entry in arrivals(file):
-            if entry is None:
-                file.wait(None)
-            elif isinstance(entry, BadLine):
+        for entry in filter(None, arrivals(file)):
+            if isinstance(entry, BadLine):
                 faults.append(entry)
             elif entry.sigma.param == BY_A:
                 kind = "its curve is given by A"
                 kind = kind if entry.method == "ECM" else f"its method is {entry.method}"
                 faults.append(BadLine(entry.line, f"{kind}; warpmath-ecm can continue that"))
             else:
+                file.check_bits(entry.line, bits := bits + entry.n.bit_length())
                 curves.append(entry._replace(fields=_FORGOTTEN))
     if faults:
         raise file.error(*min(faults))
@@ -45,7 +44,7 @@ def read(path: str | os.PathLike[str]) -> list[SavedCurve]:
     return curves
 
 
-def arrivals(file: TextFile) -> Iterator[SavedCurve | BadLine | None]:
+def arrivals(lines: Iterable[Line | None]) -> Iterator[SavedCurve | BadLine | None]:
     """What each line holds, and None whenever the next has yet to be written.
 
     Prime95 writes its log to the same file. So other text counts as bad only at the end, if no
@@ -53,11 +52,11 @@ def arrivals(file: TextFile) -> Iterator[SavedCurve | BadLine | None]:
     """
     strays: list[BadLine] | None = []
     families = _Families()
-    for line in file.arrivals():
+    for line in lines:
         if line is None:
             yield None
             continue
-        strays = None if "QX=" in line.text else strays
+        strays = None if "QX=" in line.text or "qx=" in line.text else strays
         try:
             yield families.settle(saveline.read(line))
         except InputError as error:
@@ -81,7 +80,7 @@ class _Families:
 
     def settle(self, curve: SavedCurve) -> SavedCurve:
         is_doubtful = "PARAM" not in curve.fields and curve.sigma.param == 0
-        is_theirs = curve.fields.get("PROGRAM", "").startswith("GMP-ECM 7")
+        is_theirs = curve.fields.get("PROGRAM", "").upper().startswith("GMP-ECM 7")
         if not (is_doubtful and is_theirs and curve.b1) or curve.sigma.value >> 32:
             return curve
         other = curve._replace(sigma=Sigma(1, curve.sigma.value))

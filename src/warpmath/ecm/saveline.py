@@ -16,7 +16,7 @@ from warpmath.arith.expression import evaluate, integer
 from warpmath.arith.small_factors import without
 from warpmath.ecm import parameters
 from warpmath.ecm.curves import BY_A, NODAL, Curve, Sigma
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError, excerpt, printable
 from warpmath.textfile import Line
 
 Method = Literal["ECM", "P-1", "P+1"]
@@ -68,13 +68,14 @@ def write(
 
 
 def begins_with_tag(text: str) -> bool:
-    return bool(_FIRST_TAG.match(text))
+    """Prime95's log has lines such as `Sigma=5, B1=100`, without a semicolon."""
+    return bool(_FIRST_TAG.match(text.upper() if ";" in text else text))
 
 
 def read(line: Line) -> SavedCurve:
     """Raises InputError if the line cannot be continued."""
-    fields = _fields(line.text, line.is_open)
-    method = cast(Method, fields.get("METHOD", "ECM"))
+    fields = _fields(printable(line.text), line.is_open)  # Some are echoed.
+    method = cast(Method, fields.get("METHOD", "ECM").upper())
     if method not in get_args(Method):
         raise InputError(f"its method is '{excerpt(method, 20)}', not ECM, P-1 or P+1")
     residue = "QX" if "QX" in fields else "X"
@@ -99,7 +100,7 @@ def _fields(text: str, is_open: bool) -> dict[str, str]:
     fields: dict[str, str] = {}
     for field in text.split(";"):
         tag, equals, value = field.partition("=")
-        tag = tag.strip()
+        tag = tag.strip().upper()
         if equals and tag in _TAGS and tag not in fields:
             fields[tag] = value.strip()
         elif tag in fields:

@@ -16,7 +16,9 @@ from warpmath.factorial.formula import step_of
 from warpmath.factorial.products import MOST_N, PRIMORIAL, Words
 from warpmath.factorial.spelling import SUFFIX, checked_constant
 from warpmath.outfile import FilePath
-from warpmath.textfile import TextFile
+from warpmath.textfile import Limits, TextFile
+
+LIMITS = Limits(lines=1 << 26)  # The survivors of the widest family are fewer.
 
 _HEADER = re.compile(rf"ABC\$a({SUFFIX})(?:\+?\$b|([-+][0-9]+))", re.IGNORECASE)
 _MARK = re.compile(r"sieved\s+to\b[\s:]*(.*?)[\s.,;]*(?:\s(?:[^\W\d]|\().*)?$", re.IGNORECASE)
@@ -33,7 +35,7 @@ class Candidates(NamedTuple):
 def read_primes(path: FilePath, threads: int | None) -> Words:
     """Ascending, and each once."""
     values, lines = array("Q"), array("Q")
-    with TextFile(path) as file:
+    with TextFile(path, LIMITS) as file:
         for number, text, _ in file:
             if len(text) < 20 and text.isascii() and text.isdigit():
                 values.append(int(text))
@@ -58,7 +60,7 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
 
 def read_candidates(path: FilePath) -> Candidates:
     terms, lines, constant, header = array("q"), array("Q"), None, None
-    with TextFile(path) as file:
+    with TextFile(path, LIMITS) as file:
         for number, text, _ in file:
             body, _, comment = text.partition("//")
             try:

@@ -1,6 +1,5 @@
 """A file of factor lines, `p | term`. A line that is cut short could read as a false factor."""
 
-import codecs
 import logging
 import os
 import re
@@ -10,10 +9,11 @@ from io import FileIO
 
 import gmpy2
 
-from warpmath import outfile
-from warpmath.errors import InputError, WarpmathError
+from warpmath import decoding, outfile
+from warpmath.errors import InputError, WarpmathError, excerpt
 from warpmath.factorial.checks import Checker
 from warpmath.factorial.family import Family
+from warpmath.factorial.files import LIMITS
 from warpmath.factorial.formula import Formula
 from warpmath.factorial.products import PRIMORIAL
 from warpmath.factorial.sources import BOUND
@@ -41,13 +41,11 @@ class FactorFile:
         if not os.path.isfile(path):
             outfile.check_writable(path, "the factors' file")
             return
-        with TextFile(path) as file:
+        decoding.check_rewritable(path)
+        with TextFile(path, LIMITS) as file:
             self._has.update(_plainly(line.text) for line in file)
         try:
             with open(path, "r+b") as raw:
-                if raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-                    raise InputError(f"cannot append to {self._name}: it is in UTF-16, not UTF-8")
-                raw.seek(0)
                 unended = next((line for line in raw if not line.endswith(b"\n")), b"")
                 self._size = raw.tell()
         except OSError as error:
@@ -66,7 +64,7 @@ class FactorFile:
                 if self._torn and file.tell() == self._size:
                     file.truncate(self._size - len(self._torn))
                     notice = "%s ended in '%s', which was cut short and has been removed"
-                    _log.warning(notice, self._name, self._torn.decode(errors="replace"))
+                    _log.warning(notice, self._name, excerpt(self._torn.decode(errors="replace")))
                 self._torn = b""
                 if lines:
                     _append(file, self._pending + "".join(lines).encode())
@@ -105,4 +103,4 @@ def _is_torn(unended: bytes, threads: int) -> bool:
 
 
 def _plainly(line: str) -> str:
-    return _MTSIEVE_STEP.sub("!", "".join(line.split()))
+    return _MTSIEVE_STEP.sub("!", "".join(line.lower().split()))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from warpmath import outfile
+from warpmath import decoding, outfile
 from warpmath.arith.expression import Integer
 from warpmath.devices.selection import Selection
 from warpmath.errors import InputError, excerpt
@@ -72,6 +72,7 @@ def read(
     outfile.check_distinct(others | {"the survivors": survivors})
     if survivors is not None:
         outfile.check_writable(survivors, "the survivors' file")
+        decoding.check_rewritable(survivors)
     most = DEFAULT_LIMIT if limit is None else number(limit, "the limit", 1, BOUND)
 
     target: Formula | Family
@@ -107,7 +108,7 @@ def _typed(
 ) -> tuple[Formula | Family, str, range | None]:
     if not isinstance(expression, str):
         raise InputError(f"the expression must be text, not {type(expression).__name__}")
-    term = "".join(expression.split())
+    term = spelling.bare(expression)
     if n is None:
         return spelling.number(expression), term, None
     if isinstance(n, range):

@@ -8,6 +8,7 @@ from warpmath.arith.expression import evaluate
 from warpmath.arith.grammar import parse
 from warpmath.errors import InputError, excerpt
 from warpmath.factorial.formula import Formula, step_of
+from warpmath.pasted import plain
 
 MOST_CONSTANT_BITS = 4096
 SUFFIX = r"![0-9]+|!+|#"
@@ -24,12 +25,12 @@ _PLAIN_TERM = re.compile(rf"([0-9]+)({SUFFIX})(?:{_BOTH_SIGNS.pattern})([0-9]+)"
 
 
 def number(text: str) -> Formula:
-    bare = _bare(text)
+    term = bare(text)
     if _VARIABLE.search(text):
-        raise InputError(f"'{excerpt(bare)}' is a family: give its range with --n A..B")
-    if _BOTH_SIGNS.search(bare):
-        plain = _PLAIN_TERM.fullmatch(bare)
-        n, suffix, constant = map(excerpt, plain.groups()) if plain else ("1008", "!", "1")
+        raise InputError(f"'{excerpt(term)}' is a family: give its range with --n A..B")
+    if _BOTH_SIGNS.search(term):
+        short = _PLAIN_TERM.fullmatch(term)
+        n, suffix, constant = map(excerpt, short.groups()) if short else ("1008", "!", "1")
         raise InputError(
             f"cannot use '{excerpt(text)}': one number takes one sign at a time; "
             f"for both, give a family, as in 'n{suffix}+-{constant}' --n {n}..{n}"
@@ -44,7 +45,7 @@ def number(text: str) -> Formula:
 
 def family(text: str) -> tuple[int, dict[int, str]]:
     """The step, and for each signed constant the spelling, with {} for n."""
-    match = _FAMILY.fullmatch(_bare(text))
+    match = _FAMILY.fullmatch(bare(text))
     if not match or "n" in (match["head"] + (match["either"] or match["tail"])).lower():
         raise InputError("it must be n!, n!k or n#, plus or minus a constant, such as n!+-1")
     _require_idle_spaces(text)
@@ -73,18 +74,18 @@ def checked_constant(constant: mpz) -> int:
     return int(constant)
 
 
-def _bare(text: str) -> str:
-    return "".join(text.split()).replace("\N{MINUS SIGN}", "-")
+def bare(text: str) -> str:
+    return "".join(plain(text).split())
 
 
 def _require_idle_spaces(text: str) -> None:
     def reading(text: str) -> object:
-        text = _VARIABLE.sub("1", text.replace("\N{MINUS SIGN}", "-"))
+        text = _VARIABLE.sub("1", plain(text))
         signed, count = _BOTH_SIGNS.subn(lambda signs: "+".ljust(len(signs[0])), text)
         return parse(signed), count
 
-    if reading(text) != reading(_bare(text)):
+    if reading(text) != reading(bare(text)):
         raise InputError(
-            f"without its spaces it is '{excerpt(_bare(text))}', which means something else: "
+            f"without its spaces it is '{excerpt(bare(text))}', which means something else: "
             "use brackets"
         )

@@ -56,6 +56,7 @@ def _run(request: Request) -> int:
     if request.verbosity:
         print(f"{_banner()} [{request.method}]", flush=True)
 
+    from warpmath import decoding
     from warpmath.cli.dropin.loop import Loop
     from warpmath.cli.progress import Display
     from warpmath.textfile import TextFile
@@ -64,6 +65,8 @@ def _run(request: Request) -> int:
     files = [os.path.realpath(name) for name in (path, request.save, request.checkpoint) if name]
     if len(set(files)) < len(files):
         raise InputError("the input, the save file and the checkpoint must be different files")
+    if request.checkpoint:
+        decoding.check_rewritable(request.checkpoint)
     stop = threading.Event()
     with ExitStack() as resources:
         if request.save is not None or request.gpu:  # There are residues or finds to keep.

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from warpmath import decoding
 from warpmath.ecm import saveline
 from warpmath.ecm.dropin.runs import Run
 from warpmath.errors import InputError, WarpmathError
@@ -28,6 +29,7 @@ class Appender:
                 raise InputError(f"save file {path} already exists, will not overwrite") from None
             if os.path.isdir(path) or (os.path.exists(path) and not os.access(path, os.W_OK)):
                 raise InputError(f"cannot write to the save file {path}") from None
+            decoding.check_rewritable(path)
         except OSError as error:
             raise InputError(f"cannot open the save file {path}: {error.strerror}") from error
 

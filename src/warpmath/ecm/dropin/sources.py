@@ -57,7 +57,7 @@ def from_numbers(
 def from_save_lines(request: Request, file: TextFile) -> Iterator[Run | None]:
     """Adjacent lines with the same N share their finds. A bad line is reported, and passed over."""
     n, number, index, preload, has_warned = None, Number(mpz(1), None), 0, 1, False
-    for line in saved.arrivals(file):
+    for line in saved.arrivals(file.arrivals()):
         if line is None:
             yield None
         elif isinstance(line, saved.BadLine):

@@ -4,6 +4,7 @@ The order of the variables may be known only at the end, and a cubic term may ye
 polynomial stays a set of monomials until `Equations.system` packs it.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
@@ -83,6 +84,16 @@ class Equations:
                     f"{excerpt(name)} may be a product: write it with *, or declare the variables",
                     max(0, whole.text.find(name)),
                 )
+
+    def check_case(self, whole: Passage) -> None:
+        """An editor that begins each line with a capital makes a second variable of the first."""
+        if self.declared is None and (twins := names.twins(self._names)):
+            places = [re.search(rf"\b{re.escape(name)}(?!\w)", whole.text) for name in twins]
+            raise whole.error(
+                f"{' and '.join(map(excerpt, twins))} may be one variable or two: spell them "
+                "alike, or declare the variables",
+                max((place.start() for place in places if place), default=0),
+            )
 
     def system(self, whole: Passage) -> System:
         for word, place in self.lone_words.items():

@@ -4,14 +4,14 @@ import re
 from itertools import islice
 
 from warpmath.errors import InputError
-from warpmath.mq.formats import fukuoka, names, rings
+from warpmath.mq.formats import fukuoka, linewise, names, rings
 from warpmath.mq.formats.passage import Passage
 
 _TITLE_LINES = 8
 _ROW = re.compile(r"(?:[0-9][0-9a-f]?\s+){2}[0-9]|\*\*\*+$")
 _ENCLOSED = re.compile(r"^[\[({](.*)[\])}];?$")
-_DIMACS = re.compile(r"p\s+cnf\b")
-_COMMENT = re.compile(r"c\s+(?:[^-+*^=,;\s]|[-+*=]{3})")
+_DIMACS = re.compile(r"p\s+cnf\b", re.IGNORECASE)
+_COMMENT = re.compile(r"[cC]\s+(?:[^-+*^=,;\s]|[-+*=]{3})")
 _UNCLEAR_COMMENT = re.compile(r"c$|c\s.*[a-wyz]{2}")
 _NOT_BOSPHORUS = re.compile(r"[^xX0-9()+*\s]")
 
@@ -20,7 +20,7 @@ def detect(whole: Passage) -> str:
     head = list(islice(whole.lines(), _TITLE_LINES))
     if _ROW.match(head[0].text) or any(_is_fukuoka_header(line.text) for line in head):
         return "fukuoka"
-    first = next((line for line in whole.lines() if line.text[0] != "c"), None)
+    first = next((line for line in whole.lines() if not linewise.COMMENT.match(line.text)), None)
     if first and _DIMACS.match(first.text):
         return "wdsat"
     _check_misplaced_names(head)
@@ -87,7 +87,7 @@ def _has_comments(whole: Passage) -> bool:
     for line in whole.lines():
         if _COMMENT.match(line.text):
             return True
-        if line.text[0] != "c" and _NOT_BOSPHORUS.search(line.text):
+        if not linewise.COMMENT.match(line.text) and _NOT_BOSPHORUS.search(line.text):
             return False
         if not unclear and _UNCLEAR_COMMENT.match(line.text):
             unclear = line

@@ -28,6 +28,7 @@ _ADVICE = {
     "**": "an exponent must be a whole number",
     "/": "division has no place in an equation over GF(2)",
     ".": "coefficients must be integers",
+    ":": "':' has no place in an equation; if the line is none, begin it with #",
     ",": "a comma has no place inside an equation",
 }
 

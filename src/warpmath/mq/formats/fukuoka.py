@@ -11,6 +11,7 @@ from warpmath.errors import InputError, excerpt
 from warpmath.mq.formats import files, limits, names, rings
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import System, term, term_count
+from warpmath.outfile import FilePath
 
 HEADER_LINE = re.compile(
     r"(?i)^[ \t]*(galois\s+field|number\s+of\s+(?:variables|polynomials|equations)|order)\b"
@@ -123,6 +124,6 @@ def fukuoka_lines(system: System, seed: int | None = None) -> Iterator[str]:
         yield f"{' '.join(bits[1:])} {bits[0]} ;\n"
 
 
-def write_fukuoka(system: System, path: files.FilePath, seed: int | None = None) -> None:
+def write_fukuoka(system: System, path: FilePath, seed: int | None = None) -> None:
     """Replace the file as a whole. The suffixes .bz2, .gz and .xz compress it."""
     files.store(path, map(str.encode, fukuoka_lines(system, seed)))

@@ -10,6 +10,7 @@ from warpmath.mq.formats.expressions import Parser
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import System
 
+COMMENT = re.compile(r"c|C(?:$|\s+\w)")  # WDSat has them too.
 _BOSPHORUS_NAME = re.compile("[xX]([0-9]+)")
 
 
@@ -24,7 +25,8 @@ def read_libfes(whole: Passage) -> System:
 
 def read_bosphorus(whole: Passage) -> System:
     equations = Equations()
-    _add((line for line in whole.lines() if line.text[0] != "c"), Parser(equations, _spelling))
+    lines = (line for line in whole.lines() if not COMMENT.match(line.text))
+    _add(lines, Parser(equations, _spelling))
     return equations.system(whole)
 
 

@@ -74,3 +74,12 @@ def run_together(names: tuple[str, ...]) -> str | None:
     known = set(names)
     products = (n for n in names if _RUN_TOGETHER.fullmatch(n) or (n[1:] and set(n) <= known))
     return next(products, None)
+
+
+def twins(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two names that differ only in letter case."""
+    seen: dict[str, str] = {}
+    for name in natural_order(names):
+        if (other := seen.setdefault(name.lower(), name)) != name:
+            return other, name
+    return None

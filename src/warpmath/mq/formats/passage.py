@@ -1,18 +1,21 @@
 """A stretch of a user's text that knows where it came from, so that an error can name its line."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
+from warpmath import pasted, titles
 from warpmath.errors import InputError, excerpt
-from warpmath.mq.formats import files
-from warpmath.mq.formats.limits import MAX_LINES
+from warpmath.mq.formats.limits import MAX_LINES, MAX_TEXT_BYTES
+from warpmath.outfile import FilePath
+from warpmath.textfile import Limits, TextFile
 
 _LINE = re.compile(r"\S.*")
 _COMMENT = re.compile(r"#.*|/(?<![\w)]/)/.*|/\*(?s:.*?)(\*/|\Z)")
-_TYPESET = {"\u2212": "-", "\u2295": "+", "\u00b7": "*", "\u00d7": "*", "\ufeff": "", "\u200b": ""}
+# These read as prose, but belong to a script.
+_STATEMENT = re.compile(r"(?:from|import|printf?|time|Base field)\b|.*Polynomial ?Ring in ")
 
 
 class Passage(NamedTuple):
@@ -61,20 +64,27 @@ class Passage(NamedTuple):
         return self.parts((each.start(), each.start() + len(each[0].rstrip())) for each in found)
 
 
-def of_file(path: files.FilePath) -> Passage:
-    data = files.load(path)
-    # A comment in a legacy encoding does no harm. Elsewhere, its line is refused.
-    return of_text(data.decode(json.detect_encoding(data), "replace"), files.name_of(path))
+def of_file(path: FilePath) -> Passage:
+    """Without its comments and its title."""
+    with TextFile(path, Limits(MAX_TEXT_BYTES, MAX_LINES)) as file:
+        whole = _uncommented(file.read(), file.name, 1)
+    first, *others = islice(whole.lines(), 2)
+    if others and titles.is_title(first.text) and not _STATEMENT.match(first.text):
+        titles.pass_over(file.name, first.line or 1, first.text)
+        return whole._replace(text=whole.text.replace(first.text, "", 1))
+    return whole
 
 
 def of_text(text: str, origin: str, line: int | None = 1) -> Passage:
-    """With plain line breaks and signs, and without comments, which any format may have."""
-    if "\0" in text:
-        raise InputError(f"{origin} holds binary data, not text in UTF-8 or UTF-16")
-    for typeset, plain in {"\r\n": "\n", "\r": "\n", **_TYPESET}.items():
-        text = text.replace(typeset, plain)
+    text = pasted.plain(text).replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{origin} is too large: the limit is {MAX_LINES:,} lines")
+    return _uncommented(text, origin, line)
+
+
+def _uncommented(text: str, origin: str, line: int | None) -> Passage:
+    """Any format may have comments, and write a sum with a circled plus."""
+    text = text.replace("\N{CIRCLED PLUS}", "+")
     if "#" in text or "/" in text:
         text = _COMMENT.sub(_line_breaks, text, MAX_LINES)
     if not text or text.isspace():

@@ -9,7 +9,8 @@ from warpmath.mq.formats.names import FIELDS, IDENTIFIER
 _OTHER_FIELDS = r"(?:QQ|ZZ|RR|CC|Rationals\(\)|RationalField\(\))"
 _FIELD = rf"(?:{FIELDS}\s*\([^()]*\)|{_OTHER_FIELDS})"
 _GF2 = re.compile(
-    rf"""{FIELDS}\(2(?:\^1|\*\*1|,1)?(?:,(?:\w+=)?['"]\w+['"])*\)|F(?:inite[Ff]ieldofsize|_?)2"""
+    rf"""{FIELDS}\(2(?:\^1|\*\*1|,1)?(?:,(?:\w+=)?['"]\w+['"])*\)|F(?:initeFieldofsize|_?)2""",
+    re.IGNORECASE,
 )
 _ASSIGNMENT = re.compile(
     rf"({IDENTIFIER})\s*(?:\.?<([^<>]*)>\s*)?(:?=)\s*(?P<value>[^=].*)", re.DOTALL

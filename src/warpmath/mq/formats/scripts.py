@@ -62,6 +62,7 @@ def read(whole: Passage, variables: tuple[str, ...] | None = None) -> System:
     equations = Equations(ring.variables or variables)
     _Script(ring, equations).run(statements)
     equations.check_signs(whole)
+    equations.check_case(whole)
     system = equations.system(whole)
     return reordered(system, variables or system.variables)
 

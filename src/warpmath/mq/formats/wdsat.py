@@ -7,15 +7,16 @@ from itertools import islice
 from warpmath.errors import InputError, excerpt
 from warpmath.mq.formats import limits, names
 from warpmath.mq.formats.algebra import ONE, Equations, Monomial, total
+from warpmath.mq.formats.linewise import COMMENT
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import System
 
-_HEADER = re.compile(r"p\s+cnf\s+(\S+)\s+(\S+)")
+_HEADER = re.compile(r"p\s+cnf\s+(\S+)\s+(\S+)", re.IGNORECASE)
 _PRODUCT = re.compile(r"\.([1-9][0-9]{0,3})")
 
 
 def read(whole: Passage) -> System:
-    lines = (line for line in whole.lines() if line.text[0] != "c")
+    lines = (line for line in whole.lines() if not COMMENT.match(line.text))
     first = next(lines, whole.end())
     with first.blamed():
         if not (header := _HEADER.fullmatch(first.text)):
@@ -40,7 +41,7 @@ def _terms(line: str, by_index: Mapping[str, Monomial]) -> Iterator[Monomial]:
             raise InputError(f"'{excerpt(token, 20)}' is not an index from 1 to {len(by_index)}")
         return by_index[token]
 
-    if line[0] != "x":
+    if line[0] not in "xX":
         raise InputError(f"'{excerpt(line, 40)}' does not begin with x; OR clauses are not read")
     if len(line) > limits.MAX_EQUATION_CHARACTERS:
         raise InputError(f"it has more than {limits.MAX_EQUATION_CHARACTERS:,} characters")
@@ -49,7 +50,7 @@ def _terms(line: str, by_index: Mapping[str, Monomial]) -> Iterator[Monomial]:
         raise InputError("the line does not end in 0, and may be cut short")
     tokens = iter(words[:-1])
     for token in tokens:
-        if token == "T":
+        if token in ("T", "t"):
             yield ONE
         elif product := _PRODUCT.fullmatch(token):
             factors = [variable(factor) for factor in islice(tokens, int(product[1]))]
