@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import select
 import sys
 from collections import deque
@@ -15,6 +16,9 @@ from warpmath.errors import InputError, printable
 MAX_LINE_CHARACTERS = 1 << 24  # Twice the longest expression.
 MAX_LIST_BITS = 1 << 32  # Of all of a file's numbers, since a short expression can be a long one.
 _CHUNK_BYTES = 1 << 16
+# Digits shrink far less than this. A text that shrank more is not worth the seconds to unpack.
+_LONG_TEXT, _MOST_GROWTH = 1 << 28, 100
+_LOST_CELL = re.compile(r"#N/A|#(?:DIV/0|NULL|NUM|REF|VALUE)!|#NAME\?")  # A spreadsheet's errors.
 
 
 class Limits(NamedTuple):
@@ -146,6 +150,11 @@ class TextFile:
         if size > most.size or lines > most.lines:
             limit = f"{most.size >> 20:,} MiB" if size > most.size else f"{most.lines:,} lines"
             raise InputError(f"{self.name} is too large: the limit is {limit}")
+        if size > _LONG_TEXT and size > _MOST_GROWTH * self._bytes_read > 0:
+            raise InputError(
+                f"{self.name} is too large: past {_LONG_TEXT >> 20} MiB, the limit is "
+                f"{_MOST_GROWTH} times its compressed size"
+            )
 
     def _unreadable(self, error: Exception) -> InputError:
         return InputError(f"cannot read {self.name}: {getattr(error, 'strerror', error)}")
@@ -161,9 +170,9 @@ def _split(texts: Iterable[str | None]) -> Iterator[Line | None]:
         if ended:
             ended[0], begun = "".join([*begun, ended[0]]), []
         for number, line in enumerate(map(str.strip, ended), count + 1):
-            if line and line[0] != "#":
+            if line and (line[0] != "#" or _LOST_CELL.fullmatch(line)):
                 yield Line(number, line, False)
         count += len(ended)
         begun.append(rest)
-    if (line := "".join(begun).strip()) and line[0] != "#":
+    if (line := "".join(begun).strip()) and (line[0] != "#" or _LOST_CELL.fullmatch(line)):
         yield Line(count + 1, line, True)

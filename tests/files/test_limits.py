@@ -81,6 +81,19 @@ def test_archives_count_as_what_they_hold(path, pack, way):
             way(file)
 
 
+def test_an_archive_that_grows_too_much(path, monkeypatch):
+    monkeypatch.setattr(textfile, "_LONG_TEXT", 1 << 20)
+    path.write_bytes(gzip.compress(b"91\n" * (1 << 19)))
+    with pytest.raises(InputError, match="past 1 MiB, the limit is 100 times its compressed size"):
+        KINDS["numbers"].read(path)
+
+
+def test_a_long_comment_in_a_header(path):
+    path.write_text("ABC $a!$b // Sieved to" + "." * 99_999 + "?")
+    with pytest.raises(InputError, match="line 1: the header's comment has more than 1,000"):
+        KINDS["candidates"].read(path)
+
+
 def test_endless_padding(endless):
     endless(gzip.compress(b"91\n"), bytes(8192))
     with TextFile("-", Limits(1 << 20)) as file, pytest.raises(InputError, match="1 MiB"):

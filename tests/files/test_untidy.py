@@ -87,7 +87,7 @@ def test_a_title_that_may_be_an_entry_is_refused_with_the_fix(read, kind, title)
 
 @pytest.mark.parametrize("kind", ["numbers", "drop-in", "primes"])
 @pytest.mark.parametrize(
-    "first", ["l01", "1O1", "M127", "ff", "dead beef 1", "Phi(3,", "NaN", "x y"]
+    "first", ["l01", "1O1", "M127", "ff", "dead beef 1", "Phi(3,", "NaN", "#NUM!", "x y"]
 )
 def test_a_mistyped_first_number_is_no_title(read, kind, first):
     with pytest.raises(InputError, match="line 2: cannot use"):

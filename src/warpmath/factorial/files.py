@@ -22,6 +22,7 @@ LIMITS = Limits(lines=1 << 26)  # The survivors of the widest family are fewer.
 
 _HEADER = re.compile(rf"ABC\$a({SUFFIX})(?:\+?\$b|([-+][0-9]+))", re.IGNORECASE)
 _MARK = re.compile(r"sieved\s+to\b[\s:]*(.*?)[\s.,;]*(?:\s(?:[^\W\d]|\().*)?$", re.IGNORECASE)
+_LONGEST_COMMENT = 1000  # The search for the mark takes quadratic time.
 _THOUSANDS = re.compile(r"(?<=[0-9]),(?=[0-9]{3}(?![0-9]))")
 _ROW = re.compile(r"([0-9]{1,20})\s+([-+]?[0-9]+)")
 
@@ -93,6 +94,8 @@ def read_candidates(path: FilePath) -> Candidates:
 
 def _header(body: str, comment: str) -> tuple[int, str, int | None]:
     """The step, the constant if the header has it, and the mark."""
+    if len(comment) > _LONGEST_COMMENT:
+        raise InputError(f"the header's comment has more than {_LONGEST_COMMENT:,} characters")
     match, marked = _HEADER.fullmatch("".join(body.split())), _MARK.search(comment)
     if not match:
         wanted = "a header such as 'ABC $a!$b', 'ABC $a!3$b' or 'ABC $a#$b'"
