@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from warpmath.cli import options
 from warpmath.cli.searching import decimal
-from warpmath.errors import excerpt
+from warpmath.errors import printable
 from warpmath.jobs.events import amount, duration
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 EXAMPLE = "warpmath status shard-1.journal shard-2.journal"
 
-_MOST_RANGES, _LONGEST_LINE = 8, 1_000_000
+_MOST_RANGES = 8
 _STATES = {
     "exhausted": "finished",
     "found": "finished at a find",
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(_as_json(result)))
     else:
         for line in _as_text(result):
-            print(excerpt(line, _LONGEST_LINE))
+            print(printable(line))
     return 0
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from warpmath import outfile
+from warpmath import decoding, outfile
 from warpmath.arith.expression import Integer
 from warpmath.devices.selection import Selection
 from warpmath.errors import InputError, excerpt
@@ -76,6 +76,7 @@ def read(
         outfile.check_distinct({"a shard's survivors": survivors, "the candidates": candidates})
     if survivors is not None:
         outfile.check_writable(survivors, "the survivors' file")
+        decoding.check_rewritable(survivors)
     most = DEFAULT_LIMIT if limit is None else number(limit, "the limit", 1, BOUND)
 
     target: Formula | Family
@@ -111,7 +112,7 @@ def _typed(
 ) -> tuple[Formula | Family, str, range | None]:
     if not isinstance(expression, str):
         raise InputError(f"the expression must be text, not {type(expression).__name__}")
-    term = "".join(expression.split())
+    term = spelling.bare(expression)
     if n is None:
         return spelling.number(expression), term, None
     if isinstance(n, range):
