@@ -2,10 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 
 from warpmath.arith import primality, small_factors
 from warpmath.ecm.batch import Batch
+from warpmath.ecm.bisection import Bisection, Bracket, Trial
 from warpmath.ecm.continuation import by_polynomials
 from warpmath.ecm.divisors import Hit
 from warpmath.ecm.stages import Launches, Stages
@@ -13,52 +15,71 @@ from warpmath.errors import CheckError
 
 _CURVES_A_NUMBER = 3
 
-
-def back_up(stages: Stages, stage2: Callable[[Stages], Launches]) -> Launches:
-    """After a batch's two stages, of which `stage2` was the second."""
-    lineup, divisors = stages.batch.lineup, stages.divisors
-    split = {lineup.member(lane) for lane in divisors.found.keys() - {*divisors.whole}}
-    tries = defaultdict(list)
-    for lane in divisors.whole:
-        if lineup.member(lane) not in split:
-            tries[lineup.member(lane)].append(lane)
-    waiting = {
-        member: lanes[:_CURVES_A_NUMBER]
-        for member, lanes in tries.items()
-        if primality.classify(lineup.n(lanes[0])) == "composite"
-    }
-    for hits in _bisect(stages, stage2, waiting):
-        for hit in hits:
-            waiting.pop(lineup.member(hit.lanes[0]), None)
-        yield hits
-    # No curve can part primes so small that all of them fail while it is being built.
-    for first, *_ in waiting.values():
-        yield [Hit(prime, 0, [first]) for prime in small_factors.trial_divide(lineup.n(first))[0]]
+Stage2 = Callable[[Stages], Launches]
 
 
-def _bisect(
-    stages: Stages, stage2: Callable[[Stages], Launches], waiting: dict[int, list[int]]
-) -> Iterator[list[Hit]]:
-    """Seek a bound at which a curve has only part of its N. Curves share a batch while they can."""
+def back_up(stages: Stages, stage2: Stage2) -> Launches:
+    """After a batch's two stages, seek a bound at which a curve has only part of its N."""
     lineup, top = stages.batch.lineup, max(stages.b1, stages.b2)
     # Polynomials reach past B2 by as much as their plan happens to, so their finds need not repeat.
     exact = (1,) if stage2 is by_polynomials else (1, 2)
-    # For these lanes, the first bound finds nothing and the second everything.
-    intervals = [(lineup.done - 1, top + 1, [lane for each in waiting.values() for lane in each])]
-    while intervals:
-        nothing, everything, lanes = intervals.pop()
-        lanes = [lane for lane in lanes if lineup.member(lane) in waiting]
-        if nothing == top and (wrong := [i for i in lanes if stages.divisors.whole[i] in exact]):
-            sigma = lineup.sigma(wrong[0])
+    bisection = stages.bisection = stages.bisection or Bisection(_brackets(stages, exact))
+    while trial := bisection.trial or _next_trial(bisection.brackets):
+        yield from _rerun(stages, stage2, bisection, trial)
+    firsts: dict[int, int] = {}
+    for lane, bracket in bisection.brackets.items():
+        if bracket.nothing == top and bracket.stage in exact:
+            sigma = lineup.sigma(lane)
             raise CheckError(f"it found all of N with sigma {sigma}, but not a second time")
-        if not lanes or everything - nothing <= 1:
-            continue
-        bound = max(nothing + 1, math.isqrt(max(nothing, 1) * everything))
-        with Batch(stages.batch.kernels, lineup.take(lanes)) as batch:
-            trial = Stages(batch, min(bound, stages.b1), bound)
-            for stage in (Stages.stage1, stage2):
-                for hits in stage(trial):
-                    yield [hit._replace(lanes=[lanes[i] for i in hit.lanes]) for hit in hits]
-        whole = {lanes[i] for i in trial.divisors.whole}
-        intervals.append((bound, everything, [lane for lane in lanes if lane not in whole]))
-        intervals.append((nothing, bound, sorted(whole)))
+        firsts.setdefault(lineup.member(lane), lane)
+    # No curve can part primes so small that all of them fail while it is being built.
+    for first in firsts.values():
+        yield [Hit(prime, 0, [first]) for prime in small_factors.trial_divide(lineup.n(first))[0]]
+
+
+def _brackets(stages: Stages, exact: tuple[int, ...]) -> dict[int, Bracket]:
+    lineup, whole = stages.batch.lineup, stages.divisors.whole
+    split = {lineup.member(lane) for lane in stages.divisors.found.keys() - {*whole}}
+    tries = defaultdict(list)
+    for lane in whole:
+        if lineup.member(lane) not in split:
+            tries[lineup.member(lane)].append(lane)
+    chosen = [
+        lane
+        for lanes in tries.values()
+        if primality.classify(lineup.n(lanes[0])) == "composite"
+        for lane in lanes[:_CURVES_A_NUMBER]
+    ]
+    bounds = (lineup.done - 1, max(stages.b1, stages.b2) + 1)
+    return {i: Bracket(*bounds, whole[i] if whole[i] in exact else 0) for i in sorted(chosen)}
+
+
+def _next_trial(brackets: dict[int, Bracket]) -> Trial | None:
+    """For the lowest bracket that has a bound within it. All curves with that one share a batch."""
+    wide = {lane: (low, high) for lane, (low, high, _) in brackets.items() if high - low > 1}
+    if not wide:
+        return None
+    nothing, everything = lowest = min(wide.values())
+    bound = max(nothing + 1, math.isqrt(max(nothing, 1) * everything))
+    return Trial(bound, [lane for lane, bounds in wide.items() if bounds == lowest])
+
+
+def _rerun(stages: Stages, stage2: Stage2, bisection: Bisection, trial: Trial) -> Launches:
+    """Narrow the trial's brackets, and drop those of the numbers that it parts."""
+    lineup, (bound, lanes, saved) = stages.batch.lineup, trial
+    with Batch(stages.batch.kernels, lineup.take(lanes)) as batch:
+        rerun = Stages(batch, min(bound, stages.b1), bound)
+        if saved:
+            rerun.restore(saved())
+        bisection.trial = Trial(bound, lanes, partial(rerun.snapshot, range(len(lanes))))
+        for stage in (Stages.stage1, stage2):
+            for hits in stage(rerun):
+                if parted := {batch.lineup.member(hit.lanes[0]) for hit in hits}:
+                    left = bisection.brackets.items()
+                    bisection.brackets = {i: b for i, b in left if lineup.member(i) not in parted}
+                yield [hit._replace(lanes=[lanes[i] for i in hit.lanes]) for hit in hits]
+    bisection.trial = None
+    for place, lane in enumerate(lanes):
+        if bracket := bisection.brackets.get(lane):
+            side = "everything" if place in rerun.divisors.whole else "nothing"
+            bisection.brackets[lane] = bracket._replace(**{side: bound})

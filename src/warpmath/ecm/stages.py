@@ -13,6 +13,7 @@ from warpmath.arith.small_factors import without
 from warpmath.devices.base import CUDA, Buffer
 from warpmath.ecm import costs, pairing, scalar
 from warpmath.ecm.batch import Batch, Table
+from warpmath.ecm.bisection import Bisection
 from warpmath.ecm.checks import Checks
 from warpmath.ecm.divisors import Divisors, Hit
 from warpmath.ecm.programs import Slot
@@ -40,6 +41,8 @@ class Stages:
         """How much an unfinished piece has added to the sum of `reached`."""
         self.unbuilt: set[int] = set()
         """The lanes whose curve could not be built, because an inversion met a factor."""
+        self.bisection: Bisection | None = None
+        """Of the lanes that found all of N, once backup.py has begun on them."""
         self._pacer = Pacer()
 
     @property
@@ -64,6 +67,8 @@ class Stages:
             position["ahead"] = [[span[lane], int(self.reached[lane])] for lane in ahead]
         if self.divisors.whole:  # They have yet to be backed up, and may not be found again.
             position["whole"] = [span[lane] for lane in self.divisors.whole]
+        if self.bisection:
+            position["bisection"] = self.bisection.record(span)
         return Snapshot(span, position, self.batch.state())
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -75,12 +80,24 @@ class Stages:
         self.batch.restore(snapshot.rows)
         whole = [span.index(item) for item in position.get("whole", ()) if item in span]
         self.divisors.accept(((lane, self.batch.lineup.n(lane)) for lane in whole), stage=2)
+        if "bisection" in position:
+            self.bisection = Bisection.read(position["bisection"], span)
 
     def stage1(self) -> Launches:
-        batch = self.batch
+        lineup = self.batch.lineup
         hits = self.divisors.harvest(stage=1)
         self.unbuilt = set(self.divisors.found)
         yield hits
+        if self.bits_left != 0:  # A batch that is resumed after its ladder needs no multiplier.
+            yield from self._ladder()
+        self.checks.audit()
+        hits = self.conclude(stage=1)
+        has_power_of_two = self.b1.bit_length() > lineup.done.bit_length()
+        self.checks.residues(doubled=has_power_of_two or lineup.preload % 2 == 0)
+        yield hits
+
+    def _ladder(self) -> Launches:
+        batch = self.batch
         building = scalar.build(self.b1, batch.lineup.done, batch.lineup.preload)
         try:
             while True:
@@ -108,10 +125,6 @@ class Stages:
                 yield []
             if left:
                 climb(left, replay=True)
-        self.checks.audit()
-        hits = self.conclude(stage=1)
-        self.checks.residues(doubled=multiplier.words[0] % 2 == 0)
-        yield hits
 
     def residues(self) -> Iterator[tuple[mpz, mpz]]:
         """Just after stage 1, for each lane: the part of N where it has a point, and that x."""
