@@ -196,11 +196,11 @@ def test_faults_in_the_walk_are_noticed(device, on, monkeypatch, fault):
     on(device)
     real = walking.Walker.walk
 
-    def faulty(walker, batch, constants, take):
+    def faulty(walker, batch, constants, take, notes):
         def spoil(hits):
             take(hits[:0] if fault == "missed" else np.concatenate((hits, hits ^ 1)))
 
-        return real(walker, batch, constants, spoil)
+        return real(walker, batch, constants, spoil, notes)
 
     monkeypatch.setattr(walking.Walker, "walk", faulty)
     with pytest.raises(wm.DeviceError, match=f"twice: it .*{fault}"):

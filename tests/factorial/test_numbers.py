@@ -201,8 +201,8 @@ def test_a_false_factor_is_never_reported(device, on, monkeypatch, caplog, fault
     on(device)
     real, left = evaluation.Evaluator.values, [faults]
 
-    def faulty(self, formula, batch):
-        values = yield from real(self, formula, batch)
+    def faulty(*given):
+        values = yield from real(*given)
         if left[0]:
             left[0] -= 1
             values.write(np.zeros(1, np.uint64))

@@ -4,6 +4,7 @@ import math
 import random
 import re
 from contextlib import closing
+from unittest import mock
 
 import gmpy2
 import numpy as np
@@ -17,6 +18,7 @@ from warpmath.devices.cpu import CpuDevice
 from warpmath.factorial import checks, evaluation, pieces, programs, tensor, trees
 from warpmath.factorial.evaluation import Evaluator
 from warpmath.factorial.formula import Formula
+from warpmath.factorial.notes import Notes
 from warpmath.factorial.products import Product
 from warpmath.factorial.workspace import Workspace, read
 
@@ -30,7 +32,8 @@ def check(device, n, suffix, primes, times=1):
     with closing(Workspace(device)) as space:
         evaluator = Evaluator(space)
         for _ in range(times):
-            for _fraction in evaluator.values(formula, space.batch(np.array(primes, np.uint64))):
+            batch = space.batch(np.array(primes, np.uint64))
+            for _fraction in evaluator.values(formula, batch, Notes(range(0))):
                 pass
             values = read(space.buffer("values", 0), len(primes)).tolist()
             assert values == [exact % p for p in primes], (n, suffix, max(primes))
@@ -91,12 +94,15 @@ def test_pieces_come_a_shelf_at_a_time(card, by_pieces, monkeypatch, has_room):
     monkeypatch.setattr(tensor, "SHELF_BYTES", 3 * programs.TENSOR.piece_bytes)
     monkeypatch.setattr(tensor, "_LAUNCH_PRODUCTS", 1 << (12 if has_room else 33))
     monkeypatch.setattr(tensor, "_WAVES", 1)
+    monkeypatch.setattr(pieces, "SECTION_BITS", 1 << 19)
     monkeypatch.setattr(card, "memory_bytes", lambda: 1 << (30 if has_room else 10))
     check(card, 300_007, "!", primes_from(10**9, 5), times=2)
 
 
-def test_trees_take_a_shelf_at_a_time(by_pieces, monkeypatch):
-    monkeypatch.setattr(trees, "SHELF_BYTES", 20_000)
+@pytest.mark.parametrize("kept_bytes", [0, 1 << 20])
+def test_trees_take_a_section_at_a_time(by_pieces, monkeypatch, kept_bytes):
+    monkeypatch.setattr(pieces, "SECTION_BITS", 160_000)
+    monkeypatch.setattr(trees, "_KEPT_BYTES", kept_bytes)
     check(CpuDevice(3), 300_007, "!", primes_from(299_000, 1000), times=2)
 
 
@@ -114,9 +120,13 @@ def test_a_few_primes_are_multiplied_out(card, monkeypatch, suffix):
     step=st.integers(0, 70),
     radix=st.sampled_from([1, 2, 8, 64]),
     size=st.sampled_from([16, 500, 16384]),
+    section_bits=st.sampled_from([3000, 1 << 28]),
 )
-def test_pieces_multiply_back(n, step, radix, size):
-    made, modulus = list(pieces.pieces(Product(n, step), size, radix)), 2**127 - 1
+def test_pieces_multiply_back(n, step, radix, size, section_bits):
+    whole, modulus = Product(n, step), 2**127 - 1
+    with mock.patch.object(pieces, "SECTION_BITS", section_bits):
+        sections = pieces.sections(whole)
+    made = [piece for each in sections for piece in pieces.pieces(whole, each, size, radix)]
     assert all(piece.integer < 256**size for piece in made)
     expected = product(n, f"!{step}" if step else "#")
     assert math.prod(pow(x, e, modulus) for x, e in made) % modulus == expected % modulus
@@ -125,6 +135,14 @@ def test_pieces_multiply_back(n, step, radix, size):
 def test_the_largest_factors(device, by_pieces):
     for n, step in ((2**32, 2**22), (2**32, 2**22 + 1), (2**32 - 1, 3_000_017)):
         check(device, n, f"!{step}", [3, 5, *primes_below(2**32, 2), *primes_below(2**64, 2)])
+
+
+def test_a_long_formula_takes_several_launches(device, on, monkeypatch):
+    on(device)
+    for name in ("_CPU_LAUNCH_WORDS", "_GPU_LAUNCH_WORDS"):
+        monkeypatch.setattr(evaluation, name, 0)
+    primes, exact = primes_in(3000, 4000), product(2000, "!")
+    assert wm.factorial.residues(2000, primes).tolist() == [exact % p for p in primes]
 
 
 def test_random_products(device, by_pieces):

@@ -1,19 +1,37 @@
 """A formula modulo each prime of a batch, on a device."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from warpmath.devices.base import Buffer
 from warpmath.factorial.formula import Formula
+from warpmath.factorial.notes import Notes
+from warpmath.factorial.pieces import sections
 from warpmath.factorial.products import PRIMORIAL, Product
 from warpmath.factorial.tensor import TensorReducer
 from warpmath.factorial.trees import TreeReducer
-from warpmath.factorial.workspace import Batch, Work, Workspace, share
+from warpmath.factorial.workspace import Batch, Work, Workspace, read, share
 
 # Making a product's pieces takes as long as multiplying it out for about so many primes, on each
 # thread of the CPU or on a card. Up to then, it is multiplied out.
 DIRECT_CPU_PRIMES, DIRECT_GPU_PRIMES = 48, 4096
 _CPU_LAUNCH_FACTORS, _GPU_LAUNCH_FACTORS = 1 << 27, 1 << 20  # For each item of a wave.
 _LEAST_SLICE, _MOST_SLICES = 1 << 10, 1 << 12
+# Words of a formula's exponents and constants, for each item of a wave.
+_CPU_LAUNCH_WORDS, _GPU_LAUNCH_WORDS, _LEAST_LAUNCH_WAVES = 1 << 20, 1 << 14, 8
+
+
+class _Place(NamedTuple):
+    """How much of a product is in a row: so many `factors`, or the `bases` below a bound."""
+
+    method: str
+    done: int
+
+
+_FRESH = _Place("bases", 0)
+_Note = Callable[[_Place], None]
 
 
 class Evaluator:
@@ -21,38 +39,80 @@ class Evaluator:
         self._space = space
         self._reducer = TensorReducer(space) if space.is_card else TreeReducer(space)
         self._primes_met = Counter[Product]()
+        threads = space.device.wave_items
+        self._few = DIRECT_GPU_PRIMES if space.is_card else DIRECT_CPU_PRIMES * threads
 
-    def values(self, formula: Formula, batch: Batch) -> Work[Buffer]:
+    def values(self, formula: Formula, batch: Batch, notes: Notes) -> Work[Buffer]:
         """Where a prime divides one of the formula's divisors, the value is 0."""
-        space, count = self._space, len(formula.products)
+        space, count, first, start = self._space, len(formula.products), 0, _FRESH
         products = space.buffer("products", count * batch.size)
-        for index, product in enumerate(formula.products):
+        if count and "product" in notes.resumed:
+            first, *place = notes.resumed.pop("product")
+            start = _Place(*place)
+            space.upload("products", notes.saved_rows(read(batch.primes, batch.size)))
+
+        def note(index: int, place: _Place) -> None:
+            if notes.is_due:
+                notes.take({"product": [index, *place]}, batch, products, rows=index + 1)
+
+        for index in range(first, count):
             row = products.address + 8 * index * batch.size
-            yield from share(self._residues(product, batch, row), index / count, 1 / count)
-        program, words = formula.encoded
+            work = self._residues(formula.products[index], batch, row, start, partial(note, index))
+            yield from share(work, index / count, 1 / count)
+            start = _FRESH
+        return (yield from share(self._evaluate(formula, batch, products), 1, 0))
+
+    def _evaluate(self, formula: Formula, batch: Batch, products: Buffer) -> Work[Buffer]:
+        space, (program, words) = self._space, formula.encoded
         given = (space.upload("program", program), len(program), space.upload("words", words))
         values = space.buffer("values", batch.size)
-        space.launch("evaluate", batch.size, batch.primes, batch.size, products, *given, values)
+        each = _GPU_LAUNCH_WORDS if space.is_card else _CPU_LAUNCH_WORDS
+        most = space.device.wave_items * max(_LEAST_LAUNCH_WAVES, each // len(words))
+        for done in range(0, batch.size, most):
+            if done:
+                yield done / batch.size
+            primes, rows, out = (x.address + 8 * done for x in (batch.primes, products, values))
+            count = min(most, batch.size - done)
+            space.launch("evaluate", count, primes, batch.size, rows, *given, out)
         return values
 
-    def _residues(self, product: Product, batch: Batch, row: int) -> Work[None]:
+    def _residues(
+        self, product: Product, batch: Batch, row: int, start: _Place, note: _Note
+    ) -> Work[None]:
         space = self._space
-        is_zero = product.step <= 1 and batch.bound <= product.n
-        space.launch("fill", batch.size, row, 0 if is_zero else 1)
-        if is_zero or not batch.size:
+        if not batch.size or (product.step <= 1 and batch.bound <= product.n):
+            space.launch("fill", batch.size, row, 0)
             return
         self._primes_met[product] += batch.size
-        few = DIRECT_GPU_PRIMES if space.is_card else DIRECT_CPU_PRIMES * space.device.wave_items
-        if product.step != PRIMORIAL and self._primes_met[product] <= few:
-            yield from self._multiply_out(product.factors, batch, row)
-        else:
-            yield from self._reducer.multiply(product, batch, row)
+        if not self._goes_on_from(start, product, batch):
+            space.launch("fill", batch.size, row, 1)
+            is_direct = product.step != PRIMORIAL and self._primes_met[product] <= self._few
+            start = _Place("factors" if is_direct else "bases", 0)
+        if start.method == "factors":
+            yield from self._multiply_out(product.factors, batch, row, start.done, note)
+            return
+        parts = sections(product)
+        for index, section in enumerate(parts):
+            if section.start >= start.done:
+                work = self._reducer.multiply(product, section, batch, row)
+                yield from share(work, index / len(parts), 1 / len(parts))
+                note(_Place("bases", section.stop))
+                yield (index + 1) / len(parts)
 
-    def _multiply_out(self, factors: range, batch: Batch, row: int) -> Work[None]:
+    def _goes_on_from(self, start: _Place, product: Product, batch: Batch) -> bool:
+        """What were a few primes for a card may be quicker on the CPU by pieces, from the start."""
+        if start.method == "factors":
+            count = len(product.factors)
+            return batch.size * (count - start.done) <= self._few * count
+        return any(section.stop == start.done for section in sections(product))
+
+    def _multiply_out(
+        self, factors: range, batch: Batch, row: int, start: int, note: _Note
+    ) -> Work[None]:
         space, wave = self._space, self._space.device.wave_items
         each = _GPU_LAUNCH_FACTORS if space.is_card else _CPU_LAUNCH_FACTORS
         size = max(1, min(each * wave // batch.size, each * _MOST_SLICES))
-        for done in range(0, len(factors), size):
+        for done in range(start, len(factors), size):
             yield done / len(factors)
             some = factors[done : done + size]
             slices = min(-(-8 * wave // batch.size), -(-len(some) // _LEAST_SLICE), _MOST_SLICES)
@@ -60,3 +120,4 @@ class Evaluator:
             given = (batch.primes, batch.size, slices, some.start, some.step, len(some), parts)
             space.launch("multiply", slices * batch.size, *given)
             space.launch("gather", batch.size, batch.primes, parts, batch.size, slices, row)
+            note(_Place("factors", done + len(some)))

@@ -3,10 +3,15 @@
 n! has n log n bits, but the primes up to n have only 1.44 n. Most of them have a small exponent,
 and primes of the same exponent share pieces. A larger exponent is split into its bits, so that
 there are few kinds of piece. Pieces come in no order and one at a time, so memory is bounded.
+
+A very long product is cut into sections, by the size of those primes. They are the same on every
+device, and each is made without the ones before it, so a unit can be resumed between any two.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +20,9 @@ from gmpy2 import mpz
 from warpmath.factorial.products import PRIMORIAL, Integers, Product, prime_segments, product_of
 
 MOST_SIEVED_STEP = 32  # With a longer step, the factors are fewer than the primes below n.
+# Of pieces. A kill can lose a section, but on the CPU each takes a trip up and down the trees.
+SECTION_BITS = 1 << 28
+_LEAST_BITS_A_BASE = 0.25  # Where few primes divide the product, sieving them takes the time.
 _REPEATED_FACTORS = 1 << 13  # The top bits of exponents make a product about as long as so many.
 _SEGMENT_FACTORS = 1 << 18
 
@@ -31,12 +39,26 @@ def piece_bits(product: Product) -> float:
     return min(product.bits, 1.55 * product.n)
 
 
-def pieces(product: Product, size_bytes: int, radix: int) -> Iterator[Piece]:
+def sections(product: Product) -> list[range]:
+    """Ranges of bases, whose pieces have about SECTION_BITS if all exponents are split."""
+    (n, step), edges = _coprime(product), [0]
+    while (start := edges[-1]) <= n:
+        if step > MOST_SIEVED_STEP:
+            bits_a_base = math.log2(n + step) / step
+        else:  # The exponent's top bit is set, and half of the others.
+            exponent = 1 if step == PRIMORIAL else (n + 1) / step / (start + SECTION_BITS / 16)
+            set_bits = min(exponent, max(1, 0.75 + math.log2(exponent) / 2))
+            bits_a_base = max(_LEAST_BITS_A_BASE, set_bits / math.log(2))
+        edges.append(min(n + 1, start + int(SECTION_BITS / bits_a_base)))
+    return [range(*pair) for pair in pairwise(edges)]
+
+
+def pieces(product: Product, section: range, size_bytes: int, radix: int) -> Iterator[Piece]:
     """Exponents are below `radix`, which is a power of two, or are powers of two themselves."""
     waiting: dict[int, Integers] = {}
     count = 0 if product.step == PRIMORIAL else len(product.factors)
     top = max(radix, 1 << (count // _REPEATED_FACTORS).bit_length())
-    for bases, exponents in _powers(product):
+    for bases, exponents in _powers(product, section):
         for exponent, more in _by_exponent(bases, exponents, radix, top):
             factors = np.concatenate((waiting.get(exponent, more[:0]), more))
             lengths, start = np.cumsum(np.log2(factors)), 0
@@ -52,19 +74,26 @@ def pieces(product: Product, size_bytes: int, radix: int) -> Iterator[Piece]:
             yield Piece(product_of(factors), exponent)
 
 
-def _powers(product: Product) -> Iterator[tuple[Integers, Integers]]:
-    """Bases and their exponents."""
+def _coprime(product: Product) -> Product:
+    """What is left when each factor has lost the divisor that all of them share."""
     n, step = product
-    if step != PRIMORIAL and (common := math.gcd(n, step)) > 1 and n > step:
-        yield np.array([common]), np.array([len(product.factors)])
-        n, step = n // common, step // common
+    common = math.gcd(n, step) if PRIMORIAL < step < n else 1
+    return Product(n // common, step // common)
+
+
+def _powers(product: Product, section: range) -> Iterator[tuple[Integers, Integers]]:
+    """Bases and their exponents."""
+    n, step = _coprime(product)
+    if n < product.n and not section.start:
+        yield np.array([product.n // n]), np.array([len(product.factors)])
     if step > MOST_SIEVED_STEP:
         factors = Product(n, step).factors
+        factors = factors[bisect_left(factors, section.start) : bisect_left(factors, section.stop)]
         for i in range(0, len(factors), _SEGMENT_FACTORS):
             some = factors[i : i + _SEGMENT_FACTORS]
             yield np.arange(some.start, some.stop, step), np.ones(len(some), np.int64)
         return
-    for primes in prime_segments(2, n + 1):
+    for primes in prime_segments(max(2, section.start), section.stop):
         yield primes, np.ones_like(primes) if step == PRIMORIAL else _legendre(n, step, primes)
 
 
@@ -109,17 +138,18 @@ class Stock(Generic[_Shelf]):
     They are kept if there is room, and otherwise made anew each time. None is a chance to stop.
     """
 
-    def __init__(self, make: Callable[[], Iterator[_Shelf | None]], has_room: bool) -> None:
+    def __init__(self, make: Callable[[range], Iterator[_Shelf | None]], has_room: bool) -> None:
         self._make, self._has_room = make, has_room
-        self._kept: list[_Shelf] = []
+        self._kept: dict[range, list[_Shelf]] = {}
 
-    def __iter__(self) -> Iterator[_Shelf | None]:
-        if self._kept:
-            yield from self._kept
+    def shelves(self, section: range) -> Iterator[_Shelf | None]:
+        if section in self._kept:
+            yield from self._kept[section]
             return
         made = []
-        for shelf in self._make():
+        for shelf in self._make(section):
             if self._has_room and shelf is not None:
                 made.append(shelf)
             yield shelf
-        self._kept = made
+        if self._has_room:
+            self._kept[section] = made

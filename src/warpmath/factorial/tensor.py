@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpmath.devices.base import Buffer
+from warpmath.devices.base import Buffer, Device
 from warpmath.factorial import programs
-from warpmath.factorial.pieces import Piece, Stock, piece_bits, pieces
+from warpmath.factorial.pieces import Piece, Stock, piece_bits, pieces, sections
 from warpmath.factorial.products import Product
 from warpmath.factorial.workspace import Batch, Work, Workspace
 
@@ -17,7 +17,8 @@ SHELF_BYTES = 16 << 20  # A launch reads no more, so that it stays in the second
 _BLOCK_THREADS = 128
 _WAVES = 8  # With fewer blocks than so many for each multiprocessor, the pieces are shared out.
 # Bytes of pieces times bytes of primes, for each thread of a wave: a quarter of a second.
-_LAUNCH_PRODUCTS, _LAUNCH_PRODUCTS_WITHOUT_TENSOR_CORES = 1 << 33, 1 << 26
+_LAUNCH_PRODUCTS = 1 << 33
+_SLOWNESS_WITHOUT_TENSOR_CORES = 128
 _PIECES_A_PAUSE = 64
 
 
@@ -27,33 +28,36 @@ class Shelf(NamedTuple):
     size: int
 
 
+def slowness(card: Device) -> int:
+    return 1 if programs.architecture(card) >= 75 else _SLOWNESS_WITHOUT_TENSOR_CORES
+
+
 class TensorReducer:
     def __init__(self, space: Workspace) -> None:
         self._space, self._shape = space, programs.TENSOR
         self._stocks: dict[Product, Stock[Shelf]] = {}
         self._room = space.device.memory_bytes() / 2
-        has_cores = programs.architecture(space.device) >= 75
-        each = _LAUNCH_PRODUCTS if has_cores else _LAUNCH_PRODUCTS_WITHOUT_TENSOR_CORES
-        self._launch_products = each * space.device.wave_items
+        self._launch_products = _LAUNCH_PRODUCTS // slowness(space.device) * space.device.wave_items
 
-    def multiply(self, product: Product, batch: Batch, values: int) -> Work[None]:
-        """Multiply the residues at the address `values` by the product."""
+    def multiply(self, product: Product, section: range, batch: Batch, values: int) -> Work[None]:
+        """Multiply the residues at the address `values` by this section of the product."""
         size_bytes, piece_bytes = piece_bits(product) / 8, self._shape.piece_bytes
         if product not in self._stocks:
             has_room = size_bytes <= self._room
             self._room -= size_bytes * has_room
             self._stocks[product] = Stock(partial(self._shelves, product, has_room), has_room)
         width, done = programs.prime_bytes(batch.bound), 0
+        section_bytes = size_bytes / len(sections(product))
         most = max(1, self._launch_products // (piece_bytes * width * batch.size))
-        for shelf in self._stocks[product]:
-            yield done / size_bytes
+        for shelf in self._stocks[product].shelves(section):
+            yield done / section_bytes
             if shelf is None:
                 continue
             for first in range(0, shelf.size, most):
                 count = min(most, shelf.size - first)
                 self._launch(shelf, first, count, batch, values)
                 done += count * piece_bytes
-                yield done / size_bytes
+                yield done / section_bytes
 
     def _launch(self, shelf: Shelf, first: int, count: int, batch: Batch, values: int) -> None:
         space, shape, width = self._space, self._shape, programs.prime_bytes(batch.bound)
@@ -70,20 +74,21 @@ class TensorReducer:
         )
         space.launch("gather", batch.size, batch.primes, parts, batch.size, slices, values)
 
-    def _shelves(self, product: Product, is_kept: bool) -> Iterator[Shelf | None]:
+    def _shelves(self, product: Product, is_kept: bool, section: range) -> Iterator[Shelf | None]:
         piece_bytes, number = self._shape.piece_bytes, 0
         # Each exponent wastes half a piece, and splitting those above r adds 1.3 / r of the whole.
         best = math.sqrt(2.6 * piece_bits(product) / 8 / piece_bytes)
         waiting: list[Piece] = []
-        for piece in pieces(product, piece_bytes, 1 << int(math.log2(max(1, 1.4 * best)))):
+        radix = 1 << int(math.log2(max(1, 1.4 * best)))
+        for piece in pieces(product, section, piece_bytes, radix):
             if len(waiting) * piece_bytes >= SHELF_BYTES:
-                yield self._upload((product, number) if is_kept else None, waiting)
+                yield self._upload((product, section, number) if is_kept else None, waiting)
                 waiting, number = [], number + 1
             waiting.append(piece)
             if len(waiting) % _PIECES_A_PAUSE == 0:
                 yield None
         if waiting:
-            yield self._upload((product, number) if is_kept else None, waiting)
+            yield self._upload((product, section, number) if is_kept else None, waiting)
 
     def _upload(self, name: object, some: list[Piece]) -> Shelf:
         shape = self._shape

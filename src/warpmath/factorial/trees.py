@@ -18,9 +18,9 @@ from warpmath.factorial import programs
 from warpmath.factorial.pieces import Stock, piece_bits, pieces
 from warpmath.factorial.products import Product, Words, paired
 from warpmath.factorial.scaled import Root, child, remainder
-from warpmath.factorial.workspace import Batch, Work, Workspace, read, share
+from warpmath.factorial.workspace import Batch, Work, Workspace, read
 
-SHELF_BYTES = 96 << 20
+_KEPT_BYTES = 96 << 20
 _PIECE_BYTES = 16 << 10
 _MERGED_BITS = 1 << 24  # Longer integers are reduced faster, but one call of GMP cannot be stopped.
 _LEAF_PRIMES = 256
@@ -42,10 +42,10 @@ class TreeReducer:
     def __init__(self, space: Workspace) -> None:
         self._space = space
         self._stocks: dict[Product, Stock[Shelf]] = {}
-        self._room = float(SHELF_BYTES)
+        self._room = float(_KEPT_BYTES)
 
-    def multiply(self, product: Product, batch: Batch, values: int) -> Work[None]:
-        """Multiply the residues at the address `values` by the product."""
+    def multiply(self, product: Product, section: range, batch: Batch, values: int) -> Work[None]:
+        """Multiply the residues at the address `values` by this section of the product."""
         space, bits = self._space, piece_bits(product)
         if product not in self._stocks:
             has_room = bits / 8 <= self._room
@@ -54,17 +54,13 @@ class TreeReducer:
         primes = read(batch.primes, batch.size)
         is_open = primes > (product.n if product.step <= 1 else 0)  # The others divide it.
         root = root_bits(product, space.device.wave_items, space.device.memory_bytes())
-        residues, done = np.zeros_like(primes), 0.0
-        for shelf in self._stocks[product]:
-            yield done
+        residues = np.zeros_like(primes)
+        for shelf in self._stocks[product].shelves(section):
+            yield 0.0
             if shelf:
-                length = sum(integer.bit_length() for some in shelf.values() for integer in some)
-                part = min(1 - done, length / bits)
-                work = self._reduce(shelf, primes[is_open], root)
-                residues[is_open] = yield from share(work, done, part)
+                residues[is_open] = yield from self._reduce(shelf, primes[is_open], root)
                 parts = space.upload("parts", residues)
                 space.launch("gather", batch.size, batch.primes, parts, batch.size, 1, values)
-                done += part
 
     def _reduce(self, shelf: Shelf, primes: Words, root: int) -> Work[Words]:
         space, threads = self._space, self._space.device.wave_items
@@ -143,27 +139,21 @@ def _together(works: list[Work[None]], threads: int) -> Work[None]:
         each.result()
 
 
-def _shelves(product: Product) -> Iterator[Shelf | None]:
-    """Pieces of one exponent are merged as a binary counter carries, so products are balanced."""
+def _shelves(product: Product, section: range) -> Iterator[Shelf | None]:
+    """A section is one shelf.
+
+    Pieces of one exponent are merged as a binary counter carries, so products are balanced.
+    """
     shelf: Shelf = {}
-    held = 0
-    for integer, exponent in pieces(product, _PIECE_BYTES, 1):
-        if held >= SHELF_BYTES:
-            yield from _closed(shelf)
-            shelf, held = {}, 0
+    for integer, exponent in pieces(product, section, _PIECE_BYTES, 1):
         stack = shelf.setdefault(exponent, [])
         stack.append(integer)
-        held += integer.bit_length() // 8
         while len(stack) > 1 and stack[-2].bit_length() < min(
             _MERGED_BITS, 1.5 * stack[-1].bit_length()
         ):
             stack.append(stack.pop() * stack.pop())
             if stack[-1].bit_length() > 64 * _PIECE_BYTES:
                 yield None
-    yield from _closed(shelf)
-
-
-def _closed(shelf: Shelf) -> Iterator[Shelf | None]:
     for stack in shelf.values():
         while len(stack) > 1 and stack[-1].bit_length() < _MERGED_BITS:
             stack.append(stack.pop() * stack.pop())

@@ -10,9 +10,11 @@ from warpmath.factorial import programs
 from warpmath.factorial.evaluation import Evaluator
 from warpmath.factorial.family import Family
 from warpmath.factorial.formula import Formula
+from warpmath.factorial.notes import Notes
 from warpmath.factorial.pieces import MOST_SIEVED_STEP
 from warpmath.factorial.products import PRIMORIAL, Product, Words, prime_segments
 from warpmath.factorial.workspace import Batch, Work, Workspace, read, share
+from warpmath.jobs.units import Record
 
 SPARE_HITS = 1 << 17  # Beyond one for each prime, which is the most that a single step can give.
 MOST_STEPS = 1 << 21  # Of one prime in a launch.
@@ -46,44 +48,60 @@ class Walker:
         self._space, self._evaluator, self._step = space, evaluator, family.step or 1
         self._chains = [(Formula.of(some.start), some) for some in chains(family)]
         self._listed: Buffer | int = 0
+        self._last_listed = family.ns[-1] if family.step == PRIMORIAL else None
         if family.step == PRIMORIAL:
             primes = np.concatenate([*prime_segments(family.ns.start, family.ns.stop)])
             self._listed = space.upload("listed", primes.astype(np.uint32))
             (start, some), indices = self._chains[0], range(len(primes))
             self._chains = [(start, some._replace(members=indices[-1:], ns=indices))]
 
-    def walk(self, batch: Batch, constants: Words, take: Callable[[Words], None]) -> Work[None]:
+    def walk(
+        self, batch: Batch, constants: Words, take: Callable[[Words], None], notes: Notes
+    ) -> Work[None]:
         """Hands over hits as they come. A hit is a prime's index above a term that it divides.
 
         The terms have each prime's own constant, and n may lie outside the family. A prime whose
         constant is 0 has no hits.
+
+        A note's place has the n at which its chain ends, as `ahead`. Between two chains, the
+        residues are those at the end of the one before, whose n is `behind`.
         """
         space, size = self._space, 1 / len(self._chains)
         shape = programs.family_shape(space.device, batch.bound)
         launch = space.device.load(programs.family_source(shape)).launch
         given = space.upload("constants", constants)
-        for index, (start, some) in enumerate(self._chains):
-            values = yield from share(self._evaluator.values(start, batch), index * size, 0)
-            starts = space.buffer("starts", batch.size)
-            launch("begin", batch.size, batch.primes, values, given, starts)
-            yield from share(self._walk(shape, batch, starts, some, take), index * size, size)
+        for index in range(notes.resumed.get("chains", 0), len(self._chains)):
+            start, some = self._chains[index]
+            notes.context |= {"chains": index, "ahead": self._last_listed or some.members[0]}
+            done, low = notes.resumed.pop("walk", (0, some.ns.start))
+            starts, before = (space.buffer(name, batch.size) for name in ("starts", "before"))
+            if is_begun := low > some.ns.start:
+                saved = space.upload("saved", notes.saved_rows(read(batch.primes, batch.size)))
+                launch("begin", batch.size, batch.primes, saved, given, before)
+            if done + is_begun < len(some.members):
+                work = self._evaluator.values(start, batch, notes)
+                values = yield from share(work, index * size, 0)
+                launch("begin", batch.size, batch.primes, values, given, starts)
+            walk = self._walk(shape, batch, some, done, low, take, notes)
+            yield from share(walk, index * size, size)
 
     def _walk(
         self,
         shape: programs.FamilyShape,
         batch: Batch,
-        starts: Buffer,
         some: Chains,
+        done: int,
+        low: int,
         take: Callable[[Words], None],
+        notes: Notes,
     ) -> Work[None]:
         """A launch takes whole chains or a part of one. One that overflows is redone shorter."""
         space, ns, members = self._space, some.ns, some.members
         launch = space.device.load(programs.family_source(shape)).launch
         each = _GPU_LAUNCH_STEPS if space.is_card else _CPU_LAUNCH_STEPS
         steps = most = max(1, min(MOST_STEPS, each * space.device.wave_items // batch.size))
-        before, after = (space.buffer(name, batch.size) for name in ("before", "after"))
+        starts, before, after = (space.buffer(x, batch.size) for x in ("starts", "before", "after"))
         length, capacity = len(ns[:: self._step]) + _CHAIN_STEPS, batch.size + SPARE_HITS
-        done, low = 0, ns.start
         while done < len(members):
             is_new = low == ns.start
             count = min(max(1, steps // length), len(members) - done) if is_new else 1
@@ -98,6 +116,21 @@ class Walker:
                 continue
             steps = min(most, 2 * steps) if 4 * found < capacity else steps
             before, after = after, before
-            done, low = (done + count, ns.start) if stop == ns.stop else (done, stop)
+            done, low = (
+                (done + count, ns.start) if stop > members[done + count - 1] else (done, stop)
+            )
             take(read(hits, found))
+            if done < len(members) and notes.is_due:
+                place: Record = {"walk": [done, low], "ahead": self._last_listed or members[done]}
+                if low == ns.start:
+                    place["behind"] = members[done - 1]
+                notes.take(place, batch, self._products(batch, before))
             yield (done + (low - ns.start) / len(ns)) / len(members)
+
+    def _products(self, batch: Batch, states: Buffer) -> Buffer:
+        """F(n) from F(n) / c, so that a later run can plant another c."""
+        space = self._space
+        products = space.upload("saved", read(states, batch.size))
+        constants = space.buffer("constants", batch.size)
+        space.launch("gather", batch.size, batch.primes, constants, batch.size, 1, products)
+        return products
