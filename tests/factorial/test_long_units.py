@@ -105,6 +105,21 @@ def test_each_section_is_made_once(killed, by_pieces, monkeypatch, caplog):
     assert kills == len(made) > 4 and not caplog.text
 
 
+def test_kept_sections_share_a_trip_and_a_note(killed, by_pieces, units_of, monkeypatch):
+    units_of(25)
+    trips = log_of(monkeypatch, trees.TreeReducer, "_reduce", lambda *_: None)
+    counts = [len(pieces.sections(each)) for each in Formula.read(NUMBER["expression"]).products]
+    assert not killed(sum(counts) + 1, **NUMBER)  # In the second unit.
+    assert [factor.p for factor in killed(-1, **NUMBER).factors] == FACTORS
+    assert len(trips) == 2 * sum(counts) - 2
+
+
+def test_progress_goes_on_from_the_note(killed, by_pieces):
+    assert not killed(3, **NUMBER)
+    killed(-1, **NUMBER, progress=(events := []).append)
+    assert min(event.fraction for event in events if isinstance(event, wm.Progress)) > 0.3
+
+
 def test_each_factor_is_multiplied_in_once(killed, monkeypatch, caplog):
     monkeypatch.setattr(evaluation, "DIRECT_CPU_PRIMES", 100)
     monkeypatch.setattr(evaluation, "_CPU_LAUNCH_FACTORS", 2000 * len(PRIMES))

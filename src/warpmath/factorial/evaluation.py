@@ -92,12 +92,9 @@ class Evaluator:
             yield from self._multiply_out(product.factors, batch, row, start.done, note)
             return
         parts = sections(product)
-        for index, section in enumerate(parts):
-            if section.start >= start.done:
-                work = self._reducer.multiply(product, section, batch, row)
-                yield from share(work, index / len(parts), 1 / len(parts))
-                note(_Place("bases", section.stop))
-                yield (index + 1) / len(parts)
+        left = [section for section in parts if section.start >= start.done]
+        work = self._reducer.multiply(product, left, batch, row, lambda x: note(_Place("bases", x)))
+        yield from share(work, 1 - len(left) / len(parts), len(left) / len(parts))
 
     def _goes_on_from(self, start: _Place, product: Product, batch: Batch) -> bool:
         """What were a few primes for a card may be quicker on the CPU by pieces, from the start."""

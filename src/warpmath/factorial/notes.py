@@ -51,7 +51,7 @@ class Notes:
         self._unsaved = _Note(self.context | place, primes, copy, list(self.finds))
         self._noted = time.monotonic()
 
-    def offer(self) -> Callable[[], Snapshot] | None:
+    def offer(self, fraction: float) -> Callable[[], Snapshot] | None:
         """A note is offered until it is saved, so that no snapshot repeats the one before."""
         if not (note := self._unsaved):
             return None
@@ -61,6 +61,7 @@ class Notes:
             primes = note.primes[order]
             position = {
                 "place": note.place,
+                "fraction": fraction,
                 "least": int(primes[0]),
                 "gaps": _packed(np.diff(primes, prepend=primes[0])),
                 "residues": [_packed(row[order]) for row in note.rows],

@@ -20,13 +20,15 @@ from gmpy2 import mpz
 from warpmath.factorial.products import PRIMORIAL, Integers, Product, prime_segments, product_of
 
 MOST_SIEVED_STEP = 32  # With a longer step, the factors are fewer than the primes below n.
-# Of pieces. A kill can lose a section, but on the CPU each takes a trip up and down the trees.
+# Of pieces. A kill can lose a section, but on the CPU each may take a trip through the trees.
 SECTION_BITS = 1 << 28
 _LEAST_BITS_A_BASE = 0.25  # Where few primes divide the product, sieving them takes the time.
 _REPEATED_FACTORS = 1 << 13  # The top bits of exponents make a product about as long as so many.
 _SEGMENT_FACTORS = 1 << 18
 
 _Shelf = TypeVar("_Shelf")
+Reached = Callable[[int], None]
+"""Hears of a section's end, when the residues hold just the sections up to there."""
 
 
 class Piece(NamedTuple):
@@ -142,8 +144,11 @@ class Stock(Generic[_Shelf]):
         self._make, self._has_room = make, has_room
         self._kept: dict[range, list[_Shelf]] = {}
 
+    def keeps(self, section: range) -> bool:
+        return section in self._kept
+
     def shelves(self, section: range) -> Iterator[_Shelf | None]:
-        if section in self._kept:
+        if self.keeps(section):
             yield from self._kept[section]
             return
         made = []

@@ -9,9 +9,9 @@ import numpy as np
 
 from warpmath.devices.base import Buffer, Device
 from warpmath.factorial import programs
-from warpmath.factorial.pieces import Piece, Stock, piece_bits, pieces, sections
+from warpmath.factorial.pieces import Piece, Reached, Stock, piece_bits, pieces, sections
 from warpmath.factorial.products import Product
-from warpmath.factorial.workspace import Batch, Work, Workspace
+from warpmath.factorial.workspace import Batch, Work, Workspace, share
 
 SHELF_BYTES = 16 << 20  # A launch reads no more, so that it stays in the second level of cache.
 _BLOCK_THREADS = 128
@@ -39,25 +39,38 @@ class TensorReducer:
         self._room = space.device.memory_bytes() / 2
         self._launch_products = _LAUNCH_PRODUCTS // slowness(space.device) * space.device.wave_items
 
-    def multiply(self, product: Product, section: range, batch: Batch, values: int) -> Work[None]:
-        """Multiply the residues at the address `values` by this section of the product."""
-        size_bytes, piece_bytes = piece_bits(product) / 8, self._shape.piece_bytes
+    def multiply(
+        self, product: Product, some: list[range], batch: Batch, values: int, reached: Reached
+    ) -> Work[None]:
+        """Multiply the residues at the address `values` by these sections of the product."""
+        size_bytes = piece_bits(product) / 8
         if product not in self._stocks:
             has_room = size_bytes <= self._room
             self._room -= size_bytes * has_room
             self._stocks[product] = Stock(partial(self._shelves, product, has_room), has_room)
-        width, done = programs.prime_bytes(batch.bound), 0
         section_bytes = size_bytes / len(sections(product))
+        for index, section in enumerate(some):
+            work = self._multiply(
+                self._stocks[product].shelves(section), section_bytes, batch, values
+            )
+            yield from share(work, index / len(some), 1 / len(some))
+            reached(section.stop)
+            yield (index + 1) / len(some)
+
+    def _multiply(
+        self, shelves: Iterator[Shelf | None], size_bytes: float, batch: Batch, values: int
+    ) -> Work[None]:
+        piece_bytes, width, done = self._shape.piece_bytes, programs.prime_bytes(batch.bound), 0
         most = max(1, self._launch_products // (piece_bytes * width * batch.size))
-        for shelf in self._stocks[product].shelves(section):
-            yield done / section_bytes
+        for shelf in shelves:
+            yield done / size_bytes
             if shelf is None:
                 continue
             for first in range(0, shelf.size, most):
                 count = min(most, shelf.size - first)
                 self._launch(shelf, first, count, batch, values)
                 done += count * piece_bytes
-                yield done / section_bytes
+                yield done / size_bytes
 
     def _launch(self, shelf: Shelf, first: int, count: int, batch: Batch, values: int) -> None:
         space, shape, width = self._space, self._shape, programs.prime_bytes(batch.bound)

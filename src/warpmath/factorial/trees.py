@@ -8,19 +8,20 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpz
 
 from warpmath.factorial import programs
-from warpmath.factorial.pieces import Stock, piece_bits, pieces
+from warpmath.factorial.pieces import Reached, Stock, piece_bits, pieces
 from warpmath.factorial.products import Product, Words, paired
 from warpmath.factorial.scaled import Root, child, remainder
-from warpmath.factorial.workspace import Batch, Work, Workspace, read
+from warpmath.factorial.workspace import Batch, Work, Workspace, read, share
 
 _KEPT_BYTES = 96 << 20
+_TRIP_SECTIONS = 3  # Those that need no making share a trip through the trees, of up to 35 s.
 _PIECE_BYTES = 16 << 10
 _MERGED_BITS = 1 << 24  # Longer integers are reduced faster, but one call of GMP cannot be stopped.
 _LEAF_PRIMES = 256
@@ -44,8 +45,10 @@ class TreeReducer:
         self._stocks: dict[Product, Stock[Shelf]] = {}
         self._room = float(_KEPT_BYTES)
 
-    def multiply(self, product: Product, section: range, batch: Batch, values: int) -> Work[None]:
-        """Multiply the residues at the address `values` by this section of the product."""
+    def multiply(
+        self, product: Product, some: list[range], batch: Batch, values: int, reached: Reached
+    ) -> Work[None]:
+        """Multiply the residues at the address `values` by these sections of the product."""
         space, bits = self._space, piece_bits(product)
         if product not in self._stocks:
             has_room = bits / 8 <= self._room
@@ -54,13 +57,21 @@ class TreeReducer:
         primes = read(batch.primes, batch.size)
         is_open = primes > (product.n if product.step <= 1 else 0)  # The others divide it.
         root = root_bits(product, space.device.wave_items, space.device.memory_bytes())
-        residues = np.zeros_like(primes)
-        for shelf in self._stocks[product].shelves(section):
-            yield 0.0
+        stock, residues, done = self._stocks[product], np.zeros_like(primes), 0
+        while trip := some[done : done + _TRIP_SECTIONS]:
+            trip = trip if all(map(stock.keeps, trip)) else trip[:1]
+            shelf: Shelf = {}
+            for part in chain.from_iterable(map(stock.shelves, trip)):
+                yield done / len(some)
+                for exponent, integers in (part or {}).items():
+                    shelf.setdefault(exponent, []).extend(integers)
             if shelf:
-                residues[is_open] = yield from self._reduce(shelf, primes[is_open], root)
+                work = self._reduce(shelf, primes[is_open], root)
+                residues[is_open] = yield from share(work, done / len(some), len(trip) / len(some))
                 parts = space.upload("parts", residues)
                 space.launch("gather", batch.size, batch.primes, parts, batch.size, 1, values)
+            reached(trip[-1].stop)
+            yield (done := done + len(trip)) / len(some)
 
     def _reduce(self, shelf: Shelf, primes: Words, root: int) -> Work[Words]:
         space, threads = self._space, self._space.device.wave_items

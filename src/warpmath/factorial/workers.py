@@ -58,8 +58,8 @@ class UnitWorker(ABC, Generic[Target]):
         return min(self._size, self._full_size)
 
     def run(self, span: range, resume: Snapshot | None) -> Generator[Step, None, None]:
-        yield Step(0.0)
-        started, notes, has_parts, fraction = time.perf_counter(), Notes(span, resume), False, 0.0
+        yield Step(fraction := resume.position["fraction"] if resume else 0.0)
+        started, notes, has_parts = time.perf_counter(), Notes(span, resume), False
         finds = notes.finds = notes.saved_finds(self._source.numbers(span))
         self._random = random.Random(f"{self._seed} {span.start}")
         self._probe = self._source.sample(span, self._random)
@@ -70,11 +70,11 @@ class UnitWorker(ABC, Generic[Target]):
                     if len(finds) > MOST_FINDS:
                         part, has_parts = record(finds, self._seed) | {"more": True}, True
                         finds.clear()
-                        yield Step(fraction, (part,), notes.offer())
+                        yield Step(fraction, (part,), notes.offer(fraction))
                     else:
-                        yield Step(fraction, (), notes.offer())
+                        yield Step(fraction, (), notes.offer(fraction))
         except InterruptedError:  # A stop has cut the host's sample short.
-            yield Step(fraction, (), notes.offer())
+            yield Step(fraction, (), notes.offer(fraction))
             raise
         except UnitTooLarge:
             self._size = max(1, spans.size(span) // _GROWTH)
@@ -89,7 +89,9 @@ class UnitWorker(ABC, Generic[Target]):
             self._size = max(self._size, spans.size(span) * _GROWTH)
         finds.sort()
         for start in range(0, len(finds), size := self._finds_a_step(len(finds))):
-            yield Step(1.0, (record(finds[start : start + size], self._seed),), notes.offer())
+            yield Step(
+                1.0, (record(finds[start : start + size], self._seed),), notes.offer(fraction)
+            )
 
     @abstractmethod
     def _scan(self, span: range, batch: Batch, notes: Notes) -> Work[None]: ...
