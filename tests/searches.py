@@ -8,7 +8,7 @@ from warpmath.mq.formats import write_fukuoka
 
 from support import HARD, finish, padded, save_lines, start
 
-P19 = 1000000000000000003  # Its p - 1 has the prime 52445056723, so P-1 leaves it to the curves.
+SAFE = 1000000000005719  # A safe prime, so P-1 leaves it to the curves.
 ENGINES = ("factor", "ecm", "mq", "digits", "factorial")
 # Short launches, frequent snapshots and short leases, so that a brief run has many of each.
 HASTY = """
@@ -22,7 +22,7 @@ job.UNIT_SECONDS = 0.1
 def arguments(engine, folder):
     """The command, which keeps its files in `folder`."""
     if engine == "factor":
-        return ["factor", padded(P19), "--digits", 24, "--seed", 1]
+        return ["factor", padded(SAFE), HARD, "--digits", 21, "--seed", 1]
     if engine == "ecm":
         bounds = ["--b1", "4e4", "--curves", 200, "--sigma", "3:7"]
         return ["ecm", HARD, *bounds, "--save", folder / "save"]
@@ -39,7 +39,7 @@ def arguments(engine, folder):
 def answer(engine, report, folder):
     """All that must not depend on how the search was run."""
     if engine == "factor":
-        return {"factors": report["results"][0]["factors"]}
+        return {"factors": [result["factors"] for result in report["results"]]}
     if engine == "ecm":
         lines = sorted([int(line["SIGMA"]), line["X"]] for line in save_lines(folder / "save"))
         (result,) = report["results"]

@@ -16,7 +16,7 @@ import warpmath as wm
 from warpmath.jobs import locking
 
 import faults
-from searches import P19, Run
+from searches import SAFE, Run
 from support import finish, start, wait_until, warpmath
 
 NAMES_OF_FINDS = {"factor": "factor", "mq": "points", "digits": "readings", "factorial": "primes"}
@@ -37,7 +37,8 @@ def test_kills_at_random_moments_change_no_answer(run, straight):
         if finish(child).returncode != -signal.SIGKILL:
             break
         kills += 1
-    assert kills and run.answer() == expected and wm.status(run.journal).complete
+    assert kills and run.answer() == expected
+    assert wm.status(run.journal).complete == run.report["complete"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -102,7 +103,7 @@ def test_a_find_is_shown_even_if_the_journal_cannot_take_it(tmp_path):
     fill = "import faults\nfrom warpmath.jobs.journal import Journal\nreal = Journal.add_finds\n"
     fill += "Journal.add_finds = lambda *given: (faults.full_disk(0), real(*given))"
     done = finish(run.start("--quiet", prelude=fill))
-    assert done.returncode == 1 and f"factor {P19} found" in done.stderr
+    assert done.returncode == 1 and f"factor {SAFE} found" in done.stderr
     assert "cannot write the journal" in done.stderr
 
 

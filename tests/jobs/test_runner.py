@@ -152,6 +152,15 @@ def test_a_wrong_find_is_never_recorded(tmp_path):
     assert run(Multiples(), range(1, 9), 5, journal=tmp_path / "journal", time_limit=0) == ((), [])
 
 
+def test_a_faulty_devices_snapshots_are_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr(serving, "SNAPSHOT_SECONDS", 0)
+    with pytest.raises(DeviceError):
+        late = Multiples(lambda span, turn: [999] * (turn == 3))
+        run(late, range(1, 9), 8, journal=tmp_path / "journal")
+    run(job := Multiples(), range(1, 9), 8, journal=tmp_path / "journal")
+    assert sorted(job.turns) == every_turn(range(1, 9))
+
+
 def test_a_failed_check_redoes_the_unit_once():
     faults = [CheckError("a flipped bit")]
 

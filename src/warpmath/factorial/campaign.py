@@ -56,6 +56,11 @@ class Campaign:
     def has_advanced(self) -> bool:
         return self._search.journal.covered(self._job.key) != self._before
 
+    def has_saved(self) -> bool:
+        """Whether a journal holds the state of an unfinished unit."""
+        journal = self._search.journal
+        return bool(journal.path and journal.history(self._job.key).unfinished)
+
     def stopped(self) -> Stopped:
         if not self._gaps():
             return "found" if self._least else "exhausted"

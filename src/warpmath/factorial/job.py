@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from warpmath.devices.base import Device
+from warpmath.devices.cpu import available_threads
 from warpmath.factorial import costs
 from warpmath.factorial.checks import Checker
 from warpmath.factorial.family import Family
@@ -35,8 +36,7 @@ class SieveJob:
     """The pairs that have been verified and recorded, as `pairs` gives them."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A cluster's worker checks with one thread of its own, and never sees the journal."""
-        return SieveJob, (self.target, self.source, Checker(1, bool), self.seed)
+        return _on_worker, (self.target, self.source, self.seed)
 
     def devices(self, search: Search) -> list[Device]:
         seconds = prime_count(self.source) * costs.prime_seconds(self.target)
@@ -71,3 +71,8 @@ class SieveJob:
             (product + target.signed_constant(term)) % p == 0
             for product, (p, term) in zip(products, new, strict=True)
         )
+
+
+def _on_worker(target: Formula | Family, source: Source, seed: int) -> SieveJob:
+    """A cluster's worker checks with its own threads, and knows nothing of the journal."""
+    return SieveJob(target, source, Checker(available_threads(), lambda: False), seed)

@@ -75,7 +75,7 @@ def run(asked: Request, **options: Unpack[SearchOptions]) -> Result:
         stopped = campaign.stopped()
         if asked.is_sieved:
             _log.warning("the candidates are already sieved to %d", asked.mark)
-        if stopped == "time" and not campaign.has_advanced():
+        if stopped == "time" and not campaign.has_advanced() and not campaign.has_saved():
             _log.warning("the time ran out before any unit of primes was finished; allow more time")
         result = Result(
             factors=findings.factors(),

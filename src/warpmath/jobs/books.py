@@ -118,6 +118,8 @@ class Books:
                         journal.add_finds(key, span, report.finds)
                     if report.snapshot:
                         journal.add_snapshot(key, report.snapshot)
+                    if report.is_void:
+                        journal.drop_snapshots(key, span)
                     if report.is_last:
                         journal.add_covered(key, span)
             finally:  # A full disk must not hide a find.

@@ -173,6 +173,10 @@ class Journal:
             row = (job, *state, _snapshot_checksum(*state))
             execute("INSERT INTO snapshots VALUES (?, ?, ?, ?, ?)", row)
 
+    def drop_snapshots(self, key: Record, span: range) -> None:
+        with self._transaction():
+            self._drop_snapshots(text(key), span, (span,))
+
     def add_covered(self, key: Record, span: range) -> None:
         job = text(key)
         with self._transaction():

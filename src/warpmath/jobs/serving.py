@@ -52,14 +52,14 @@ def serve(job: Job, device: Device, desk: Desk) -> None:
 
 
 def _run_checked(job: Job, device: Device, worker: Worker, unit: Unit, desk: Desk) -> None:
-    try:
-        _run(job, worker, unit, desk)
-    except CheckError as first:
-        desk.warn(f"{device.name} failed a check ({first}); redoing that work")
+    for is_second in (False, True):
         try:
-            _run(job, worker, Unit(unit.span), desk)
-        except CheckError as second:
-            raise DeviceError(f"{device.name} gave wrong results twice: {second}") from second
+            return _run(job, worker, Unit(unit.span) if is_second else unit, desk)
+        except CheckError as error:
+            desk.record(Report(unit.span, 0.0, is_void=True))
+            if is_second:
+                raise DeviceError(f"{device.name} gave wrong results twice: {error}") from error
+            desk.warn(f"{device.name} failed a check ({error}); redoing that work")
 
 
 def _run(job: Job, worker: Worker, unit: Unit, desk: Desk) -> None:

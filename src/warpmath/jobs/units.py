@@ -71,6 +71,8 @@ class Report:
     snapshot: Snapshot | None = None
     output: object = None
     is_last: bool = False
+    is_void: bool = False
+    """The unit has failed a check, so its snapshots are not to be trusted."""
 
 
 class Worker(Protocol):
