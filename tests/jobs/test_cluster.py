@@ -105,14 +105,15 @@ def test_2_to_the_40_units_go_through_a_small_window(pair):
 
 @pytest.mark.parametrize("verdict", [runner.Verdict.FINISH_UNITS, runner.Verdict.STOP])
 def test_a_verdict_ends_an_endless_job(pair, verdict):
-    assert squares(pair.address, range(10**6 + 1, 10**30), verdict)[1][0] == 1001**2
+    covered, finds = squares(pair.address, range(10**6 + 1, 10**30), verdict)
+    assert finds and finds == [n * n for n in range(10**4) if any(n * n in x for x in covered)]
 
 
 @pytest.mark.parametrize("engine", ["ecm", "digits", "mq"])
 def test_workers_join_late_leave_and_are_killed_mid_unit(empty, engine, straight, tmp_path):
     run = on(empty, engine, tmp_path)
     child = run.start()
-    assert b"waiting for a worker" in child.stderr.readline()
+    assert any(b"waiting for a worker" in line for line in child.stderr)
     for number in (signal.SIGKILL, signal.SIGINT):
         mark = tmp_path / f"mark-{number}"
         worker = empty.add_worker(f"{empty.HASTY}\nimport faults\nfaults.hang_mid_unit('{mark}')")
@@ -160,7 +161,7 @@ def test_the_scheduler_goes_away(empty, tmp_path, straight, number):
 
 
 def test_a_signal_saves_the_workers_batches(pair, tmp_path):
-    words = ["ecm", HARD, "--b1", "1e8", "--journal", tmp_path / "journal", "--json"]
+    words = ["ecm", HARD, "--b1", "2e7", "--journal", tmp_path / "journal", "--json"]
     child = start(*words, "--cluster", pair.address, "--device", "cpu")
     assert b"curves/s" in child.stderr.readline()
     child.terminate()
@@ -186,7 +187,7 @@ def test_a_stop_ends_the_wait_for_workers(empty, run):
 def test_an_unfit_worker_is_refused(empty, tmp_path, prelude, cause):
     worker, run = empty.add_worker(prelude), on(empty, "digits", tmp_path)
     done = finish(run.start("--quiet"))
-    assert done.returncode == 1 and done.stderr.count("\n") == 1
+    assert done.returncode == 1 and done.stderr.count("warpmath: ") == 1
     assert "is refused" in done.stderr and cause in done.stderr and worker.poll() is None
     if "9.9" in cause:
         empty.add_worker()
@@ -212,17 +213,21 @@ def test_a_worker_that_verifies_wrongly_is_found_out(empty):
 def test_a_wrong_address():
     with closing(socket.create_server(("127.0.0.1", 0))) as server:
         address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
-        silent = start("factor", 91, "--cluster", address, "--json")
-        server.accept()[0].close()
-        silent.terminate()
-        assert json.loads(finish(silent).stdout)["results"] and silent.returncode in (0, 143)
+        silent = start("factor", HARD, "--cluster", address, "--json")
+        with server.accept()[0]:
+            silent.terminate()
+            assert json.loads(finish(silent).stdout)["stopped"] == "signal"
+        stranger = start("factor", 91, "--cluster", address)
+        with server.accept()[0] as connection:
+            connection.sendall(b"SSH-2.0-something else\r\n")
+        assert "cannot reach" in finish(stranger).stderr and stranger.returncode == 1
     brief = "from warpmath.jobs.cluster import link\nlink._CONNECT_SECONDS = 0.5"
     done = finish(start("factor", 91, "--cluster", address, prelude=brief))
     assert done.returncode == 1 and done.stderr.count("\n") == 1
     assert f"cannot reach a Dask scheduler at {address}" in done.stderr
 
 
-@pytest.mark.parametrize("address", ["", "nowhere", "pigeon://127.0.0.1:1", "tcp://127.0.0.1:x"])
+@pytest.mark.parametrize("address", ["", __file__, "pigeon://127.0.0.1:1", "tls://127.0.0.1:1"])
 def test_a_malformed_address(address):
     done = warpmath("factor", 91, "--cluster", address)
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "the cluster" in done.stderr

@@ -1,10 +1,12 @@
 """The coordinator's connection to Dask. No call here waits for the cluster."""
 
 import asyncio
+import json
 import operator
 import os
 import pickle
 import pkgutil
+import re
 import uuid
 import warnings
 from collections.abc import Callable, Coroutine
@@ -24,6 +26,7 @@ except ImportError:
 
 _CONNECT_SECONDS, _ROLL_CALL_SECONDS, _PARTING_SECONDS = 10.0, 0.25, 0.2
 _SHARED_BYTES = 1 << 16  # A larger job goes to the cluster once, and from worker to worker.
+_MOST_FILE_CHARACTERS = 1 << 20
 # By name, so that a worker without this module fails one task, and the scheduler needs none.
 _ENTRY = f"{outpost.__name__}:{outpost.perform.__name__}"
 
@@ -107,28 +110,35 @@ class Link:
             self._is_lost = True
 
 
+class _Client(distributed.Client):  # type: ignore[misc]
+    def __del__(self) -> None:
+        """`Link` closes it. Dask's own would hold up the exit for 20 s after a failed start."""
+
+
 def _connect(cluster: object) -> Any:
-    where: dict[str, object] = {"address": cluster}
     if isinstance(cluster, str | os.PathLike):
-        name = os.fspath(cluster).strip()
-        if os.path.isfile(name):
-            where = {"scheduler_file": name}
-        elif ":" in name:
-            where = {"address": name}
-        else:
-            raise InputError(
-                f"the cluster '{excerpt(name)}' is neither an address like tcp://host:8786 "
-                "nor a scheduler file"
-            )
-    elif not isinstance(name := getattr(cluster, "scheduler_address", None), str):
-        raise InputError(f"the cluster must be an address or a Dask client, not {cluster!r}")
+        cluster = address = _address(os.fspath(cluster).strip())
+    elif not isinstance(address := getattr(cluster, "scheduler_address", None), str):
+        kind = type(cluster).__name__
+        raise InputError(f"the cluster must be an address or a Dask client, not {kind}")
     try:
-        return distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (ValueError, TypeError, KeyError) as error:
-        raise InputError(f"cannot use the cluster '{excerpt(name)}': {error}") from error
+        return _Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"cannot use the cluster '{excerpt(address)}': {error}") from error
     except Exception as error:  # Whatever answers there may say anything.
-        cause = excerpt(str(error.__cause__ or error), 200) or "no answer"
+        cause = re.sub(r"in <.*>: ", "", str(error.__cause__ or error)) or "no answer"
         raise WarpmathError(
-            f"cannot reach a Dask scheduler at {excerpt(name)} ({cause}); "
+            f"cannot reach a Dask scheduler at {excerpt(address)} ({excerpt(cause, 200)}); "
             "is `dask scheduler` running there?"
         ) from error
+
+
+def _address(name: str) -> str:
+    if ":" in name and not os.path.isfile(name):
+        return name
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError), open(name) as file:
+        return str(json.loads(file.read(_MOST_FILE_CHARACTERS))["address"])
+    raise InputError(
+        f"the cluster '{excerpt(name)}' is neither an address like tcp://host:8786 "
+        "nor a scheduler file"
+    )

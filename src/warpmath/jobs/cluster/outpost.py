@@ -84,7 +84,7 @@ class Outpost:
             self.leases |= leases
             self._heard = time.monotonic() + messages.LEASE_SECONDS
             self.obey(order)
-            self.changed.wait_for(self._has_news, messages.LEASE_SECONDS or 1)
+            self.changed.wait_for(self._has_news, messages.LEASE_SECONDS)
             reply, self.reply, self._heard = self.reply, Reply(), time.monotonic()
             if self._waiting_finds:
                 self._waiting_finds, self._last_find = 0, self._heard
