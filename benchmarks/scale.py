@@ -34,12 +34,14 @@ from support import Row, command, require
 
 N = support.composite(500)
 MILLION = 1_000_000
-# Many workers in one process, each of which takes one unit at a time.
+# Many workers in one process. They may be held to one unit a task.
 CROWD = """
-import asyncio, logging, sys
+import asyncio, resource, sys
 from distributed import Worker
 from warpmath.jobs.cluster import outpost
-outpost._MOST_UNITS = 1
+if sys.argv[3] == "1":
+    outpost._MOST_UNITS = 1
+resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
 async def main():
     given = dict(nthreads=1, host="127.0.0.1", dashboard_address=None, memory_limit=0)
     crowd = [await Worker(sys.argv[1], **given) for _ in range(int(sys.argv[2]))]
@@ -70,19 +72,19 @@ def workers(options: argparse.Namespace) -> Iterator[Row]:
 
 def coordinator(options: argparse.Namespace) -> Iterator[Row]:
     """Units that take no time, one to a task, with a journal on disk."""
-    yield _crowd(processes=4, each=8, unit_seconds=0.0, units=10_000)
+    yield _crowd(processes=4, each=16, unit_seconds=0.0, units=5000)
 
 
 def thousand(options: argparse.Namespace) -> Iterator[Row]:
     """A thousand workers whose units wait for five seconds. It wants about ten cores."""
-    yield _crowd(processes=10, each=100, unit_seconds=5.0, units=8000)
+    yield _crowd(processes=10, each=100, unit_seconds=5.0, units=10_000)
 
 
 def journals(options: argparse.Namespace) -> Iterator[Row]:
     """Whole processes that open a journal of a million units, which were recorded but not run."""
     searches = {
         "ecm": (CurveJob, ("ecm", N, "--b1", "1e6", "--curves", MILLION)),
-        "digits": (StageJob, ("digits", "--start", "1e9", "--below", "2*3^50")),
+        "digits": (StageJob, ("digits", "--start", "1e9", "--below", "2*3^57")),
     }
     for name, (job, words) in searches.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -219,7 +221,7 @@ def _crowd(processes: int, each: int, unit_seconds: float, units: int) -> Row:
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     with tempfile.TemporaryDirectory(dir=".") as folder, _cluster() as (client, spawn):
         for _ in range(processes):
-            spawn("-c", CROWD, client.scheduler.address, each)
+            spawn("-c", CROWD, client.scheduler.address, each, int(not unit_seconds))
         client.wait_for_workers(processes * each)
         job, finds, marks = scale.Idle(unit_seconds), [], []
         with Search({}, cluster=client, device="cpu", journal=f"{folder}/journal") as search:

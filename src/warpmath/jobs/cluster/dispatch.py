@@ -145,7 +145,7 @@ class Dispatch:
                 leases[label] = Lease(unit, self._books.is_begun(unit.span))
             if post.serving - post.wants.keys():
                 del self._idle[post]
-                self._ask(post, outpost.exchange, leases, self._order)
+                self._ask(post, outpost.exchange, leases, self._order, self._device_count)
 
     def _lease_size(self, want: Want) -> int:
         """Leases shrink near the end, so that the devices end together."""

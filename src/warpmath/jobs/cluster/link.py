@@ -117,8 +117,8 @@ class _Client(distributed.Client):  # type: ignore[misc]
 
 def _connect(cluster: object) -> Any:
     if isinstance(cluster, str | os.PathLike):
-        cluster = address = _address(os.fspath(cluster).strip())
-    elif not isinstance(address := getattr(cluster, "scheduler_address", None), str):
+        cluster = _address(os.fspath(cluster).strip())
+    if not isinstance(address := getattr(cluster, "scheduler_address", cluster), str):
         kind = type(cluster).__name__
         raise InputError(f"the cluster must be an address or a Dask client, not {kind}")
     try:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import warpmath
 from warpmath.jobs.units import Report, Unit
 
-# A lease is about so much work, and a worker reports at least this often. So a thousand workers
-# make 200 tasks a second, however short their units are.
-LEASE_SECONDS = 5.0
+LEASE_SECONDS, _LONGEST_LEASE_SECONDS = 5.0, 20.0
+_TASKS_A_SECOND = 100  # A third of what a Dask scheduler can take.
 SILENCE_SECONDS = 120.0  # After this, either side takes the other for gone.
 
 
@@ -28,7 +27,7 @@ class Want(NamedTuple):
 
     unit_items: int
     units: int
-    """How many would take about LEASE_SECONDS."""
+    """How many would fill a lease."""
 
 
 class Lease(NamedTuple):
@@ -46,6 +45,11 @@ class Reply:
     ends: dict[str, Exception | None] = field(default_factory=dict)
     """The devices that have stopped, each with its error if it had one."""
     notices: list[str] = field(default_factory=list)
+
+
+def lease_seconds(devices: int) -> float:
+    """A lease is about so much work, however short the units are. Reports come as often."""
+    return min(max(LEASE_SECONDS, devices / _TASKS_A_SECOND), _LONGEST_LEASE_SECONDS)
 
 
 def version() -> str:

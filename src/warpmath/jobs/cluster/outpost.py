@@ -3,6 +3,7 @@
 The threads outlive any one task. Each task is an exchange, which brings leases and takes reports.
 """
 
+import math
 import pickle
 import threading
 import time
@@ -48,13 +49,15 @@ def begin(name: str, address: str, labels: list[str], threads: int, job: bytes) 
     if earlier := _outposts.get((name, address)):
         earlier.obey(Order.STOP)
     outpost = _outposts[name, address] = Outpost((name, address), pickle.loads(job), devices)
-    return outpost.exchange({}, Order.WORK)
+    return outpost.exchange({}, Order.WORK, messages.lease_seconds(1))
 
 
-def exchange(name: str, address: str, leases: dict[str, Lease], order: Order) -> Reply | None:
-    """None if the job is not here any more."""
+def exchange(
+    name: str, address: str, leases: dict[str, Lease], order: Order, devices: int
+) -> Reply | None:
+    """None if the job is not here any more. `devices` counts those of the whole cluster."""
     outpost = _outposts.get((name, address))
-    return outpost.exchange(leases, order) if outpost else None
+    return outpost.exchange(leases, order, messages.lease_seconds(devices)) if outpost else None
 
 
 def obey(name: str, order: Order) -> None:
@@ -73,18 +76,19 @@ class Outpost:
         self.changed = threading.Condition()
         self.order, self.reply = Order.WORK, Reply()
         self.leases: dict[str, Lease] = {}
+        self.lease_seconds = 0.0
         self._key, self._heard = key, time.monotonic()
-        self._waiting_finds, self._last_find = 0, -messages.LEASE_SECONDS
+        self._waiting_finds, self._last_find = 0, -math.inf
         self._serving = {device.label for device in devices}
         for device in devices:
             threading.Thread(target=self._serve, args=(job, device), daemon=True).start()
 
-    def exchange(self, leases: dict[str, Lease], order: Order) -> Reply:
+    def exchange(self, leases: dict[str, Lease], order: Order, seconds: float) -> Reply:
         with self.changed:
             self.leases |= leases
-            self._heard = time.monotonic() + messages.LEASE_SECONDS
+            self.lease_seconds, self._heard = seconds, time.monotonic() + seconds
             self.obey(order)
-            self.changed.wait_for(self._has_news, messages.LEASE_SECONDS)
+            self.changed.wait_for(self._has_news, seconds)
             reply, self.reply, self._heard = self.reply, Reply(), time.monotonic()
             if self._waiting_finds:
                 self._waiting_finds, self._last_find = 0, self._heard
@@ -128,7 +132,7 @@ class Outpost:
     def _has_news(self) -> bool:
         if self.order >= Order.SAVE_AND_STOP:
             return not self._serving or self.order == Order.STOP
-        is_rare = time.monotonic() - self._last_find >= messages.LEASE_SECONDS
+        is_rare = time.monotonic() - self._last_find >= self.lease_seconds
         finds = self._waiting_finds >= (1 if is_rare else _MOST_WAITING_FINDS)
         return bool(finds or self.reply.wants or self.reply.ends)
 
@@ -167,7 +171,7 @@ class _Desk:
         with outpost.changed:
             if not self._left or (outpost.order > Order.WORK and not self._is_begun):
                 rate = self._covered / max(time.monotonic() - self._started, 1e-6)
-                units = min(max(1, round(rate * messages.LEASE_SECONDS / size)), _MOST_UNITS)
+                units = min(max(1, round(rate * outpost.lease_seconds / size)), _MOST_UNITS)
                 outpost.reply.wants[label] = Want(size, units)
                 outpost.changed.notify_all()
                 outpost.wait_for(lambda: label in outpost.leases)
