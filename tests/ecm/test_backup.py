@@ -9,7 +9,7 @@ import warpmath as wm
 from warpmath.ecm import continuation, scalar
 from warpmath.ecm.batch import Batch
 from warpmath.ecm.stages import Stages
-from warpmath.jobs import runner
+from warpmath.jobs import serving
 from warpmath.jobs.journal import Journal
 
 NUMBERS = [20011 * 20021, 20023 * 20029, 20047 * 20051]
@@ -38,7 +38,7 @@ def killed(monkeypatch, tmp_path, launches):
         with suppress(Killed):
             return wm.ecm.run_many(NUMBERS, **options, journal=tmp_path / "journal")
 
-    monkeypatch.setattr(runner, "SNAPSHOT_SECONDS", 0)
+    monkeypatch.setattr(serving, "SNAPSHOT_SECONDS", 0)
     return run
 
 

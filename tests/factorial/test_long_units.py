@@ -12,7 +12,7 @@ import warpmath as wm
 from warpmath.devices.cpu import CpuDevice
 from warpmath.factorial import checks, costs, evaluation, notes, pieces, trees, walking, workers
 from warpmath.factorial.formula import Formula
-from warpmath.jobs import runner
+from warpmath.jobs import serving
 from warpmath.jobs.journal import Journal
 
 from factorials import family_factors, pairs, primes_in, product
@@ -40,7 +40,7 @@ def long_units(tmp_path, monkeypatch, on):
     """One unit has all the primes, takes many steps, and is saved at each that it can be."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(notes, "NOTE_SECONDS", 0)
-    monkeypatch.setattr(runner, "SNAPSHOT_SECONDS", 0)
+    monkeypatch.setattr(serving, "SNAPSHOT_SECONDS", 0)
     monkeypatch.setattr(pieces, "SECTION_BITS", 8000)
     monkeypatch.setattr(walking, "MOST_STEPS", 12)
     on(CpuDevice(1))
@@ -206,7 +206,7 @@ def test_a_missed_plant_is_not_forgotten(killed, monkeypatch, caplog):
 
 
 def test_a_stop_during_the_sample_keeps_the_residues(by_pieces, monkeypatch):
-    monkeypatch.setattr(runner, "SNAPSHOT_SECONDS", 1e9)
+    monkeypatch.setattr(serving, "SNAPSHOT_SECONDS", 1e9)
     made = log_of(monkeypatch, trees, "pieces", lambda *given: given[:2])
     cancel = threading.Event()
     with monkeypatch.context() as stopping:

@@ -50,8 +50,8 @@ class Account:
 
     def write(self, database: sqlite3.Connection, job: str) -> None:
         database.execute(
-            "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4) "
-            "ON CONFLICT (job) DO UPDATE SET covered = ?2, notes = ?3, checksum = ?4",
+            "INSERT INTO jobs VALUES (?, ?, ?, ?) ON CONFLICT (job) DO UPDATE SET "
+            "(covered, notes, checksum) = (excluded.covered, excluded.notes, excluded.checksum)",
             sealed(job, spans_text(*self.covered), text(self.notes)),
         )
 
