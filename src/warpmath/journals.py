@@ -1,18 +1,23 @@
 """`warpmath status`: what one journal holds, or those of a job's shards together."""
 
+import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from pathlib import Path
 
 from warpmath.errors import InputError
 from warpmath.jobs import overview, spans
 from warpmath.jobs.events import Found
 from warpmath.jobs.overview import Overview
-from warpmath.jobs.search import MOST_PUBLISHED, Scope, Stopped
+from warpmath.jobs.search import Scope, Stopped
 
 FilePath = str | os.PathLike[str]
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Status:
     """By ascending value, each once."""
     has_more_finds: bool
     """A journal has too many to list. The search's own command gives them all."""
+    figures: Mapping[str, int]
+    """Once every shard has ended, what they come to together: a count, a level or a least prime."""
 
 
 def status(journals: FilePath | Iterable[FilePath]) -> Status:
@@ -62,7 +69,12 @@ def status(journals: FilePath | Iterable[FilePath]) -> Status:
     """
     paths = [journals] if isinstance(journals, str | os.PathLike) else journals
     distinct = {os.path.realpath(path): Path(path) for path in paths}
-    views = sorted(map(overview.read, distinct.values()), key=lambda view: view.shard)
+    read = {path: overview.read(path) for path in distinct.values()}
+    views = sorted(filter(None, read.values()), key=lambda view: view.shard)
+    for notice in (f"the journal {path} is still empty" for path in read if not read[path]):
+        if not views:
+            raise InputError(notice)
+        _log.warning("%s", notice)
     if not views:
         raise InputError("no journal was given")
     first = views[0]
@@ -72,35 +84,36 @@ def status(journals: FilePath | Iterable[FilePath]) -> Status:
         _require(first.shard.total == view.shard.total, first, view, "the number of shards")
 
     coverage, everyone = _coverage(views), {*range(1, first.shard.total + 1)}
-    finished = {view.shard.number for view in views if view.outcome.get("complete")}
-    is_whole = finished == everyone and not (
-        first.shard.is_partial and any(each.gaps for each in coverage)
-    )
+    ended = {v.shard.number: v.outcome for v in views if v.outcome and not v.outcome.is_cut_short}
+    whole = reduce(add, ended.values()) if ended.keys() == everyone else None
+    has_gaps = first.shard.is_partial and any(each.gaps for each in coverage)
+    is_whole = bool(whole and whole.complete and not has_gaps)
     finds = [*{name: find for view in views for name, find in view.finds.items()}.values()]
-    if is_whole and first.question.get("command") == "digits":
+    if whole and is_whole and whole.contenders:
         from warpmath.digits.sharding import last_records
 
-        finds += last_records(view.outcome for view in views)
+        finds += last_records(whole.contenders)
     return Status(
         command=first.question.get("command", ""),
-        complete=is_whole or any(view.outcome.get("suffices") for view in views),
+        complete=is_whole or any(outcome.suffices for outcome in ended.values()),
         journals=tuple(map(_journal_status, views)),
         missing_shards=tuple(sorted(everyone - {view.shard.number for view in views})),
         coverage=coverage,
         finds=tuple(sorted(finds, key=lambda find: (find.value, find.description))),
-        has_more_finds=any(len(view.finds) >= MOST_PUBLISHED for view in views),
+        has_more_finds=any(view.has_more_finds for view in views),
+        figures=whole.sums | whole.least if whole else {},
     )
 
 
 def _journal_status(view: Overview) -> JournalStatus:
-    stopped = None if view.is_in_use else view.outcome.get("stopped")
+    stopped = view.outcome.stopped if view.outcome and not view.is_in_use else None
     return JournalStatus(str(view.path), (*view.shard,), view.is_in_use, stopped)
 
 
 def _coverage(views: list[Overview]) -> tuple[Coverage, ...]:
     firsts: dict[str, tuple[Overview, Scope]] = {}
     covered: dict[str, list[range]] = defaultdict(list)
-    wanted: dict[str, list[range]] = defaultdict(list)
+    wanted: dict[str, dict[Path, range]] = defaultdict(dict)
     rates: dict[str, dict[Path, float]] = defaultdict(dict)
     is_live = any(view.is_in_use for view in views)
     for view in views:
@@ -109,11 +122,12 @@ def _coverage(views: list[Overview]) -> tuple[Coverage, ...]:
             owner, first = firsts.setdefault(title, (view, scope))
             _require(first.frame == scope.frame, owner, view, "their seeds or their input")
             covered[title] += [_shifted(span, scope) for span in done]
-            wanted[title] += [] if scope.whole is None else [_shifted(scope.whole, scope)]
+            if scope.whole is not None:  # A journal's latest job has its latest total.
+                wanted[title][view.path] = _shifted(scope.whole, scope)
             rates[title][view.path] = rate if view.is_in_use or not is_live else 0.0
     coverage = []
     for title, (_, scope) in firsts.items():
-        done, whole = spans.union(covered[title]), spans.union(wanted[title])
+        done, whole = spans.union(covered[title]), spans.union(wanted[title].values())
         gaps, total = spans.minus(whole, done), spans.size(*whole) if wanted[title] else None
         done = spans.minus(whole, gaps) if wanted[title] else done
         rate = sum(rates[title].values())

@@ -192,6 +192,7 @@ SPOILERS = {
     "its seed is 8": lambda p: forge(p, "store", "seed", 8),
     "has been changed": lambda p: edit(p, "UPDATE header SET value = '8' WHERE name = 'seed'"),
     "a find in it is wrong$": lambda p: forge(p, "add_finds", Multiples().key, range(1), [WRONG]),
+    "it has no seed": lambda p: edit(p, "DELETE FROM header WHERE name = 'seed'"),
     "wrong or missing": lambda p: edit(p, "DELETE FROM finds"),
     "newer warpmath": lambda p: edit(p, f"PRAGMA user_version = {database.FORMAT_VERSION + 1}"),
     "a find in it is wrong": lambda p: edit(p, "UPDATE finds SET find = '{\"value\":7}'"),

@@ -116,7 +116,7 @@ def test_factor_shards_share_a_levels_curves(tmp_path):
     assert all(result.digits < 23 and result.stopped == "limit" for result in results)
     curves = sum(work.curves for result in results for work in result.work)
     assert sum(coverage.done for coverage in status.coverage) == curves  # No sigma came twice.
-    assert not status.complete
+    assert not status.complete and status.figures["digits searched"] >= 23
 
 
 def test_one_shard_that_factors_the_number_completes_the_job(tmp_path):
@@ -160,7 +160,7 @@ def test_digits_shards_add_up(tmp_path, name):
         listed = [find.value for find in status.finds if find.description.startswith("pass")]
         assert joined(results, "passes") == [*whole.passes] == listed
     if whole.count is not None:
-        assert sum(result.count for result in results) == whole.count
+        assert sum(result.count for result in results) == whole.count == status.figures["count"]
     records = [find.value for find in status.finds if find.description.startswith("record")]
     assert records == [record.exponent for record in whole.records]
     assert all(record in whole.records for result in results for record in result.records)
@@ -183,6 +183,43 @@ def test_factorial_shards_take_consecutive_primes(tmp_path, primes):
     results, status = in_shards(family, 3, tmp_path, primes=primes)
     assert factors(results) == factors([family(primes=primes, **CPU)]) and status.complete
     assert sorted(find.description for find in status.finds) == sorted(factors(results))
+
+
+def test_the_least_prime_of_all_shards(tmp_path):
+    results, status = in_shards(family, 3, tmp_path, primes=range(1000, 10**5), first=True)
+    least = family(primes=range(1000, 10**5), first=True, **CPU).factors[0].p
+    assert status.figures == {"least prime": least} and results[1].factors[0].p > least
+
+
+def test_a_shard_that_runs_out_of_sigmas_settles_nothing(tmp_path):
+    wm.ecm.run(HARD, 100, sigma="3:4294967290", shard="1/3", journal=tmp_path / "journal", **CPU)
+    assert not wm.status(tmp_path / "journal").complete
+
+
+def test_a_lists_total_leaves_out_the_curves_that_a_find_saved(tmp_path):
+    numbers, path = [padded(1009), HARD], tmp_path / "journal"
+    results = wm.ecm.run_many(numbers, 500, curves=100, journal=path, threads=1, **CPU)
+    (coverage,) = wm.status(path).coverage
+    assert coverage.done == coverage.total == sum(result.curves for result in results) < 200
+
+
+def test_status_says_when_it_lists_too_few_and_keeps_every_record(tmp_path, monkeypatch):
+    monkeypatch.setattr("warpmath.jobs.search.MOST_PUBLISHED", 10)
+    result = wm.digits.search("1e10", trailing=40, journal=tmp_path / "journal", **CPU)
+    status = wm.status(tmp_path / "journal")
+    assert len(result.passes) > 10 and status.has_more_finds
+    assert len(status.finds) == 10 + len(result.records) + len(result.solutions)
+
+
+def test_a_find_is_in_status_as_soon_as_its_range_is(tmp_path):
+    seen, path = [], tmp_path / "journal"
+
+    def look(event):
+        if isinstance(event, wm.Progress) and event.fraction == 1:
+            seen.append(wm.status(path))
+
+    result = family(primes=1000, journal=path, progress=look, **CPU)
+    assert seen[-1].coverage[0].gaps == () and len(seen[-1].finds) == len(result.factors)
 
 
 def test_what_a_shard_cannot_do_is_refused(tmp_path):
@@ -236,11 +273,20 @@ def test_status_refuses_what_is_no_sound_journal(tmp_path):
         (tmp_path / name).write_bytes(contents)
     with closing(sqlite3.connect(path)) as file, file:
         file.execute("UPDATE results SET description = '7 | 100!+1' WHERE rowid = 1")
-    causes = {"journal": "damaged", "empty": "empty", "notes": "not a warpmath", "cut": "damaged"}
+    shutil.copy(path, tmp_path / "bare")
+    with closing(sqlite3.connect(tmp_path / "bare")) as file, file:
+        file.execute("DELETE FROM results")
+    causes = {
+        "journal": "damaged",
+        "bare": "missing",
+        "empty": "empty",
+        "notes": "not a warpmath",
+        "cut": "damaged",
+    }
     for name, cause in (causes | {"absent": "No such file", ".": "not a regular file"}).items():
         with pytest.raises(wm.InputError, match=cause):
             wm.status(tmp_path / name)
-    assert len([*tmp_path.iterdir()]) == 4
+    assert len([*tmp_path.iterdir()]) == 5
 
 
 def test_status_reads_a_journal_whose_writer_was_killed_mid_write(tmp_path):

@@ -99,12 +99,11 @@ def _as_text(result: Result, arguments: argparse.Namespace, is_shard: bool) -> I
     from warpmath.digits.question import Question
 
     question = Question.read(arguments.power, arguments.base, arguments.allow)
-    settled = f", for {result.covered.start} <= n < {result.covered.stop}"
     if is_shard:
-        yield f"{question}{settled * bool(result.covered)}"
-        yield f"Shard {arguments.shard} has searched {result.fraction:.0%} of its part of the tree."
+        yield f"{question}, shard {arguments.shard}: {result.fraction:.0%} of its part is done"
+        yield "Other shards have more of everything."
     else:
-        yield f"{question}{settled}"
+        yield f"{question}, for {result.covered.start} <= n < {result.covered.stop}"
     if not result.complete and not is_shard:
         yield "The search is not complete. Beyond that range, there may be more of everything."
     yield f"Solutions: {', '.join(map(str, result.solutions)) or 'none'}"

@@ -57,7 +57,7 @@ def _as_text(result: Result) -> str:
     elif result.complete and not result.curves:
         lines.append(f"  nothing to find: it is {'1' if result.n == 1 else 'prime or probably so'}")
     elif result.stopped == "exhausted" and not result.curves:
-        lines.append("  this shard has no curve to run")
+        lines.append("  nothing to run: it is prime, or this shard has none of its curves")
     else:
         lines.append("  no factor found" if result.curves else "  stopped before a curve had ended")
     return "\n".join(lines)

@@ -89,7 +89,7 @@ class Session:
         """After a stop, it also says how to go on."""
         if stopped not in ("signal", "time"):
             if self.is_shard:
-                whole = "`warpmath status` on the journals of all shards gives the whole answer"
+                whole = "`warpmath status` on the journals of all shards shows them together"
                 self.note(f"warpmath: shard {self._arguments.shard} has ended; {whole}")
             return 0
         cause = "interrupted" if stopped == "signal" else "stopped at the time limit"
@@ -135,7 +135,7 @@ def run(
 
 
 def _stopped(results: Sequence[SearchResult]) -> Stopped:
-    from warpmath.jobs.search import STOP_PRECEDENCE
+    from warpmath.jobs.outcomes import STOP_PRECEDENCE
 
     return min((result.stopped for result in results), key=STOP_PRECEDENCE.index)
 

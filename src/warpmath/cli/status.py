@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 EXAMPLE = "warpmath status shard-1.journal shard-2.journal"
 
-_MOST_RANGES = 8
+_MOST_RANGES, _ENDS = 8, ("exhausted", "found", "limit")
 _STATES = {
     "exhausted": "finished",
     "found": "finished at a find",
@@ -50,6 +50,7 @@ def _as_json(result: Status) -> dict[str, Any]:
         return [[decimal(span.start), decimal(span.stop - 1)] for span in ranges]
 
     return vars(result) | {
+        "figures": {name: str(figure) for name, figure in result.figures.items()},
         "journals": [*map(vars, result.journals)],
         "coverage": [
             vars(each) | {"covered": ends(each.covered), "gaps": ends(each.gaps)}
@@ -70,15 +71,17 @@ def _as_text(result: Status) -> Iterator[str]:
 
         missing = spans.union(range(number, number + 1) for number in result.missing_shards)
         yield f"  no journal was given for these shards: {_listed(missing)}"
+    is_over = not result.missing_shards and all(each.stopped in _ENDS for each in result.journals)
     for coverage in result.coverage:
-        yield from _coverage_lines(coverage)
-    yield "Finds:" if result.finds else "No finds" + " so far" * (not result.complete)
+        yield from _coverage_lines(coverage, is_over)
+    yield from (f"{name.capitalize()}: {figure}" for name, figure in result.figures.items())
+    yield "Finds:" if result.finds else "No finds" + " so far" * (not is_over)
     yield from (f"  {find.description}" for find in result.finds)
     if result.has_more_finds:
         yield "  There are more: the search's own command lists them all."
 
 
-def _coverage_lines(coverage: Coverage) -> Iterator[str]:
+def _coverage_lines(coverage: Coverage, is_over: bool) -> Iterator[str]:
     done, total, rate = coverage.done, coverage.total, coverage.rate
     yield coverage.title
     count = f"{done:,} of {total:,}" if total else f"{done:,}"
@@ -89,7 +92,7 @@ def _coverage_lines(coverage: Coverage) -> Iterator[str]:
     if total is not None:
         yield f"  gaps: {_listed(coverage.gaps) or 'none'}"
     if rate:
-        left = min(total - done, 10**300) / rate if total else 0
+        left = min(total - done, 10**300) / rate if total and not is_over else 0
         yield f"  rate: {amount(rate)} {coverage.unit}/s" + f", {duration(left)} left" * (left > 0)
 
 

@@ -107,7 +107,8 @@ class Searcher:
         self._search.publish(("record", sharding.as_found(record)) for record in records)
 
     def _publish_passes(self, exponents: Iterable[int]) -> None:
-        self._search.publish(("pass", Found(n, f"pass: n = {n}")) for n in exponents)
+        passes = (("pass", Found(n, f"pass: n = {n}")) for n in exponents)
+        self._search.publish(passes, are_many=True)
 
     def _warn_if_long(self) -> None:
         if self._size < _LEAST_LONG_SIZE or self._question.coprime_base == 1:
@@ -210,15 +211,15 @@ class Searcher:
         raise InputError(f"the journal {self._search.journal.path} is damaged: its {name} is wrong")
 
     def _add(self, readings: list[Reading]) -> None:
-        trailing = self._wishes.trailing
+        passes = self._findings.passes
+        unseen = [each.exponent for each in readings if each.exponent not in passes]
         for exponent in self._findings.add(readings):
             found = Found(exponent, f"solution: n = {exponent}")
             self._search.publish([("solution", found)])
             if self._size:  # Otherwise the result is about to say it.
                 self._search.emit(found)
-        if trailing and not self._wishes.only_counts:
-            passes = self._findings.passes
-            self._publish_passes(each.exponent for each in readings if each.exponent in passes)
+        if not self._wishes.only_counts:
+            self._publish_passes(filter(passes.__contains__, unseen))
         self._bound_passes()
 
     def _bound_passes(self) -> None:

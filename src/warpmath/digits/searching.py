@@ -65,7 +65,7 @@ def search(
         with suppress(InterruptedError):
             searcher.run(session)
         result = searcher.result(session, time.monotonic() - started)
-        result = session.conclude(result, **sharding.outcome(result))
+        result = session.conclude(result, **sharding.figures(result))
     if result.complete and certificate is not None:
         Certificate.of(wishes, result, searcher.ledger).write(certificate)
     if result.complete and bfile is not None:

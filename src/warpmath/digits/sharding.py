@@ -15,12 +15,16 @@ def as_found(record: Record) -> Found:
     return Found(record.exponent, f"record: n = {record.exponent}, with {record.digits} digits")
 
 
-def outcome(result: Result) -> dict[str, Any]:
-    """For the journal."""
-    return {"contenders": [[each.exponent, each.digits] for each in result.contenders]}
+def figures(result: Result) -> dict[str, Any]:
+    """For the run's `Outcome`."""
+    contenders = [[each.exponent, each.digits] for each in result.contenders]
+    return {
+        "contenders": contenders,
+        "sums": {} if result.count is None else {"count": result.count},
+    }
 
 
-def last_records(outcomes: Iterable[dict[str, Any]]) -> list[Found]:
-    """Those of the last tree, from the outcomes of all the shards."""
-    contenders = (Reading(n, run, False) for each in outcomes for n, run in each["contenders"])
-    return [as_found(Record(each.exponent, each.run)) for each in rising(sorted(contenders))]
+def last_records(contenders: Iterable[list[int]]) -> list[Found]:
+    """Those of the last tree, from the contenders of all the shards."""
+    readings = sorted(Reading(n, run, False) for n, run in contenders)
+    return [as_found(Record(each.exponent, each.run)) for each in rising(readings)]

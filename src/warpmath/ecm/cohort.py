@@ -147,7 +147,9 @@ class Cohort:
         title = f"{self._title}, B1={settings.b1}, B2={settings.b2}, param {settings.param}"
         title += f", saved at B1={settings.done}" * bool(first.saved)
         if self._bits is not None:
-            return Scope(title, "curves", None, 1 + before)
+            total = sum(task.curves if task.settled else task.limit for task in self.members)
+            whole = None if settings.until_find else range(-before, total - before)
+            return Scope(title, "curves", whole, 1 + before)
         whole, start = None if settings.until_find else range(first.limit), self._first
         return Scope(title, "curves", whole, *(1, "") if first.saved else (start, str(start)))
 
@@ -193,4 +195,5 @@ class Cohort:
             ended = not spans.clip(history.unfinished, items)
         for task in tasks:
             task.settled = ended and bool(task.finds)
+        search.describe(job, self._scope(before))  # A list's total falls with each find.
         return ended

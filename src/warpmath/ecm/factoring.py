@@ -122,6 +122,7 @@ class _Finishing:
         work: tuple[Work, ...] = ()
         advice: tuple[Advice, ...] = ()
         level, devices = TRIAL_DIGITS if factors.is_open else 0, ["cpu"]
+        joint_level = level
         if pm1:
             from warpmath.ecm import levels
 
@@ -132,7 +133,7 @@ class _Finishing:
             climb = levels.Climb(state, earlier, limit, self._done, pm1, self._share, search)
             climb.run()
             work, level, advice = climb.work(), climb.level(), climb.advice()
-            devices = climb.device_names or devices
+            joint_level, devices = climb.level(is_own=False), climb.device_names or devices
         complete = all(part.status.endswith("prime") for part in factors.all())
         stopped: Stopped = "exhausted"
         if not complete:
@@ -152,4 +153,5 @@ class _Finishing:
             devices=tuple(devices),
             seconds=monotonic() - started,
         )
-        return search.conclude(result, suffices=complete and self._share.is_partial)
+        least = {} if complete else {"digits searched": joint_level}
+        return search.conclude(result, suffices=complete and self._share.is_partial, least=least)

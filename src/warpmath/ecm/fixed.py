@@ -113,9 +113,7 @@ def run_each(
                 if task not in ended:
                     ended.add(next(finished))
                 result = task.result(str(number), search.stop_reason())
-                yield search.conclude(
-                    result, result.complete and count is None and share.is_partial
-                )
+                yield search.conclude(result, task.settled and count is None and share.is_partial)
 
 
 def resume_each(

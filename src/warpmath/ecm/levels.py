@@ -114,10 +114,10 @@ class Climb:
             curves[series.b1, series.b2] += spans.size(*history.covered, *cut_short_by_a_find)
         return tuple(Work(*bounds, count) for bounds, count in sorted(curves.items()) if count)
 
-    def level(self) -> int:
+    def level(self, is_own: bool = True) -> int:
         """The lowest level among the composites; with none left, that of the largest factor."""
         parts = self._factors.composites() or [mpz(self._factors.all()[-1].value)]
-        return min(self._effort(n, is_own=True).level for n in parts)
+        return min(self._effort(n, is_own).level for n in parts)
 
     def _run_next(self, n: mpz) -> None:
         search, devices, effort = self._search, self._devices(n), self._effort(n)

@@ -34,7 +34,7 @@ class Findings:
         split = [divmod(pair, 1 << TERM_BITS) for pair in sorted(pairs)]
         if self._request.factors:
             self._request.factors.add(self._spellings(p, term) for p, term in split)
-        self._search.publish((term, self._found(p, term)) for p, term in split)
+        self._search.publish(((term, self._found(p, term)) for p, term in split), are_many=True)
         for p, term in [] if are_old else split[: max(0, MOST_EVENTS - len(self))]:
             self._search.emit(self._found(p, term))
         self._pairs += pairs

@@ -106,25 +106,18 @@ class Books:
                     self._under_way -= self._fractions.pop(span) * spans.size(span)
 
     def record(self, report: Report) -> None:
-        span, key, journal, callbacks = report.span, self._key, self._journal, self._callbacks
+        span, journal, callbacks = report.span, self._journal, self._callbacks
         with self._lock:
             if self._is_closed:
                 return
             if report.output is not None and callbacks.on_output:
                 callbacks.on_output(report.output)
-            try:
-                with journal.together():
+            with journal.together():  # With what the engine publishes of the finds.
+                try:
+                    self._enter(report)
+                finally:  # A full disk must not hide a find.
                     if report.finds:
-                        journal.add_finds(key, span, report.finds)
-                    if report.snapshot:
-                        journal.add_snapshot(key, report.snapshot)
-                    if report.is_void:
-                        journal.drop_snapshots(key, span)
-                    if report.is_last:
-                        journal.add_covered(key, span)
-            finally:  # A full disk must not hide a find.
-                if report.finds:
-                    self.verdict = max(self.verdict, callbacks.on_finds(report.finds))
+                        self.verdict = max(self.verdict, callbacks.on_finds(report.finds))
             if (report.finds or report.snapshot) and not report.is_last:
                 self._begun = spans.plus(self._begun, span)
             self._advance(report)
@@ -161,6 +154,16 @@ class Books:
 
     def _queue(self) -> spans.Spans:
         return self._waiting_begun or (self._waiting if self.verdict == Verdict.CONTINUE else ())
+
+    def _enter(self, report: Report) -> None:
+        if report.finds:
+            self._journal.add_finds(self._key, report.span, report.finds)
+        if report.snapshot:
+            self._journal.add_snapshot(self._key, report.snapshot)
+        if report.is_void:
+            self._journal.drop_snapshots(self._key, report.span)
+        if report.is_last:
+            self._journal.add_covered(self._key, report.span)
 
     def _advance(self, report: Report) -> None:
         span, size, now = report.span, spans.size(report.span), time.monotonic()

@@ -7,7 +7,7 @@ docs/architecture.md describes the format. A change to it needs a new FORMAT_VER
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,6 +97,27 @@ def upgrade(database: sqlite3.Connection, old: int) -> None:
 def recall(database: sqlite3.Connection, name: str) -> Any:
     row = database.execute("SELECT * FROM header WHERE name = ?", (name,)).fetchone()
     return row and json.loads(checked(row)[1])
+
+
+def store(database: sqlite3.Connection, name: str, value: object) -> None:
+    database.execute("REPLACE INTO header VALUES (?, ?, ?)", sealed(name, text(value)))
+
+
+def results(database: sqlite3.Connection) -> list[tuple[str, str, str]]:
+    """The header has the sum of their checksums, so that none can go unnoticed."""
+    rows = database.execute("SELECT * FROM results ORDER BY rowid").fetchall()
+    if sum(row[-1] for row in rows) != (recall(database, "results") or 0):
+        raise ValueError("a find in it is wrong or missing")
+    return [*map(checked, rows)]
+
+
+def add_results(database: sqlite3.Connection, new: Iterable[tuple[str, str, str]]) -> None:
+    """The first under each name is kept."""
+    statement, added = "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?)", 0
+    for result in new:
+        added += database.execute(statement, sealed(*result)).rowcount * checksum(*result)
+    if added:
+        store(database, "results", (recall(database, "results") or 0) + added)
 
 
 @contextmanager

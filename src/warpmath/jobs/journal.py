@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from warpmath.errors import InputError
 from warpmath.jobs import database, locking, spans
-from warpmath.jobs.database import Account, checksum, read_spans, sealed, spans_text, text
+from warpmath.jobs.database import Account, checksum, read_spans, spans_text, text
 from warpmath.jobs.units import Record, Snapshot
 
 _Value = TypeVar("_Value")
@@ -91,8 +91,8 @@ class Journal:
             return database.recall(self._database, name)
 
     def store(self, name: str, value: object) -> None:
-        with self._transaction() as execute:
-            execute("REPLACE INTO header VALUES (?, ?, ?)", sealed(name, text(value)))
+        with self._transaction():
+            database.store(self._database, name, value)
 
     def remember(self, name: str, choose: Callable[[], _Value]) -> _Value:
         """The value first chosen under `name`: a choice that later runs must make alike.
@@ -190,7 +190,6 @@ class Journal:
                 self._notes.setdefault(text(key), {}).update(notes)
 
     def add_result(self, name: str, value: str, description: str) -> None:
-        """The first under each name is kept."""
         with self._lock:
             self._results.append((name, value, description))
 
@@ -217,6 +216,7 @@ class Journal:
                     raise InputError(
                         f"the journal {self.path} belongs to another job: they differ in {name}"
                     )
+            database.results(self._database)
         return not version
 
     def _account(self, job: str) -> Account:
@@ -244,8 +244,7 @@ class Journal:
         for job, notes in self._notes.items():
             if (old := self._account(job).notes) != old | notes:
                 self._changing(job).notes |= notes
-        rows = (sealed(*result) for result in self._results)
-        self._database.executemany("INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?)", rows)
+        database.add_results(self._database, self._results)
         self._notes, self._results = {}, []
 
     def _write_changes(self) -> None:

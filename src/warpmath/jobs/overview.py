@@ -14,6 +14,7 @@ from warpmath.errors import InputError
 from warpmath.jobs import database, locking, spans
 from warpmath.jobs.database import Account
 from warpmath.jobs.events import Found
+from warpmath.jobs.outcomes import Outcome
 from warpmath.jobs.search import Scope
 from warpmath.jobs.shards import Shard
 from warpmath.jobs.units import Record
@@ -26,14 +27,16 @@ class Overview:
     """Without the shard."""
     shard: Shard
     is_in_use: bool
-    outcome: Record
-    """Empty unless the last run that did any work came to a clean end."""
+    outcome: Outcome | None
+    """None unless the last run that did any work came to a clean end."""
     jobs: list[tuple[Scope, spans.Spans, float]]
     """Oldest first, each with what it has covered and its latest rate."""
     finds: dict[str, Found]
+    has_more_finds: bool
 
 
-def read(path: Path) -> Overview:
+def read(path: Path) -> Overview | None:
+    """None if it is empty, as it is at the very start of a run."""
     try:
         path.stat()
         database.refuse_other_files(path)
@@ -54,26 +57,32 @@ def read(path: Path) -> Overview:
         raise InputError(f"cannot read the journal {path}: {error.strerror}") from error
 
 
-def _read(path: Path, uri: str) -> Overview:
+def _read(path: Path, uri: str) -> Overview | None:
     with closing(sqlite3.connect(uri, 60, isolation_level=None, uri=True)) as connection:
         connection.execute("BEGIN")
         if not (version := database.version(connection, path)):
-            raise InputError(f"the journal {path} is still empty")
+            return None
         if version < database.FORMAT_VERSION:
             database.upgrade(connection, version)
         question, outcome = (database.recall(connection, name) for name in ("question", "outcome"))
-        jobs, results = (
-            connection.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall()
-            for table in ("jobs", "results")
+        jobs = connection.execute("SELECT * FROM jobs ORDER BY rowid").fetchall()
+        results, has_more = (
+            database.results(connection),
+            database.recall(connection, "more results"),
         )
     shard = Shard.read(question.pop("shard", None))
-    finds = {
-        name: Found(int(mpz(value)), text) for name, value, text in map(database.checked, results)
-    }
+    finds = {name: Found(int(mpz(value)), text) for name, value, text in results}
     described = [_described(row) for row in jobs]
     is_in_use = locking.is_held(path.resolve())
     return Overview(
-        path, question, shard, is_in_use, outcome or {}, [*filter(None, described)], finds
+        path,
+        question,
+        shard,
+        is_in_use,
+        outcome and Outcome(**outcome),
+        [*filter(None, described)],
+        finds,
+        bool(has_more),
     )
 
 

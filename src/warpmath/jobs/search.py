@@ -11,8 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import TYPE_CHECKING, Literal, Self, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 from gmpy2 import mpz
 
@@ -22,6 +21,8 @@ from warpmath.errors import InputError, WarpmathError, excerpt
 from warpmath.jobs import database, errands
 from warpmath.jobs.events import Event, Found
 from warpmath.jobs.journal import Journal
+from warpmath.jobs.outcomes import Outcome
+from warpmath.jobs.outcomes import Stopped as Stopped
 from warpmath.jobs.shards import Shard
 from warpmath.printable import Printable
 
@@ -29,10 +30,7 @@ if TYPE_CHECKING:
     from warpmath.jobs.cluster.members import Cluster
     from warpmath.jobs.units import Job, Record
 
-Stopped = Literal["exhausted", "found", "limit", "time", "signal"]
-# When inputs stop for different reasons, the first of these that occurs stands for all.
-STOP_PRECEDENCE = ("signal", "time", "limit", "found", "exhausted")
-MOST_PUBLISHED = 100_000  # Finds that `warpmath status` can list, for each journal.
+MOST_PUBLISHED = 100_000
 
 _DURATION = re.compile(r"\s*+([0-9]++\.?[0-9]*+|\.[0-9]++)\s*+([smhdSMHD]?)\s*+")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -94,7 +92,7 @@ class Search:
         self.emit = options.get("progress") or (lambda event: None)
         self.shard = Shard.read(options.get("shard"))
         self._published = 0
-        self._outcome: Record = {}
+        self._outcome: Outcome | None = None
         seed, where = options.get("seed"), (options.get("device", "auto"), options.get("threads"))
         given = None if seed is None else int(integer(seed, "the seed", 0, 2**256))
         drawn = os.urandom(8)
@@ -111,6 +109,8 @@ class Search:
             self.devices = self.cluster or Selection(*where)
             self.journal = Journal(options.get("journal"), question)
             resources.callback(self.journal.close)
+            if self.journal.recall("seed") is None and self.journal.jobs():
+                raise InputError(f"the journal {self.journal.path} is damaged: it has no seed")
             self._seed = self.journal.remember(
                 "seed", lambda: int.from_bytes(drawn) if given is None else given
             )
@@ -127,7 +127,7 @@ class Search:
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
         with self._resources:
             if failure is None:
-                self.journal.flush(self._outcome)
+                self.journal.flush(vars(self._outcome) if self._outcome else None)
             elif failure is not InputError:  # A journal that is refused stays as it was.
                 with suppress(WarpmathError):
                     self.journal.flush()
@@ -136,26 +136,28 @@ class Search:
         whole = None if scope.whole is None else [scope.whole.start, scope.whole.stop]
         self.journal.note(job.key, scope=vars(scope) | {"whole": whole})
 
-    def publish(self, finds: Iterable[tuple[object, Found]]) -> None:
-        """Keep finds for `warpmath status`. Each has an owner, and is shown once for each."""
-        if self.journal.path:
-            for owner, find in islice(finds, MOST_PUBLISHED - self._published):
-                value = str(mpz(find.value))
-                self.journal.add_result(f"{owner} {value}", value, find.description)
-                self._published += 1
+    def publish(self, finds: Iterable[tuple[object, Found]], are_many: bool = False) -> None:
+        """Keep finds for `warpmath status`. Each has an owner, and is shown once for each.
 
-    def conclude(self, result: _Result, suffices: bool = False, **more: object) -> _Result:
+        Of a kind that `are_many`, a run keeps the first MOST_PUBLISHED.
+        """
+        for owner, find in finds if self.journal.path else ():
+            self._published += are_many
+            if are_many and self._published > MOST_PUBLISHED:
+                self.journal.remember("more results", lambda: True)
+                return
+            value = str(mpz(find.value))
+            self.journal.add_result(f"{owner} {value}", value, find.description)
+
+    def conclude(self, result: _Result, suffices: bool = False, **figures: Any) -> _Result:
         """Note a result for `warpmath status`, and return it as the user is to see it.
 
         It is `complete` if this shard's own part is. If it `suffices`, no other shard is needed.
+        `figures` are those of `Outcome`.
         """
         if self.journal.path:
-            before = self._outcome or {"complete": True, "suffices": True, "stopped": "exhausted"}
-            self._outcome = more | {
-                "complete": before["complete"] and result.complete,
-                "suffices": before["suffices"] and suffices,
-                "stopped": min(before["stopped"], result.stopped, key=STOP_PRECEDENCE.index),
-            }
+            outcome = Outcome(result.complete, suffices, result.stopped, **figures)
+            self._outcome = self._outcome + outcome if self._outcome else outcome
         return replace(result, complete=False) if self.shard.is_partial else result
 
     def interruptibly(self, function: Callable[[], _Value]) -> _Value:

@@ -189,7 +189,7 @@ class Solver:
         self._covered = spans.size(*spans.clip(search.journal.covered(job.key), space.items))
 
     def _pass_on(self, solutions: list[str], search: Search) -> None:
-        search.publish(("", _as_found(bits)) for bits in solutions)
+        search.publish((("", _as_found(bits)) for bits in solutions), are_many=True)
         if self._stream:
             self._stream(solutions)
             return
