@@ -34,3 +34,10 @@ class Squares(Worker):
             yield Step(turn / self.turns, (), lambda turn=turn: Snapshot(span, {"turn": turn}, b""))
         squares = [n + self.ERROR for n in span if math.isqrt(n) ** 2 == n]
         yield Step(1.0, tuple({"square": n} for n in squares), is_last=True)
+
+
+def outposts():
+    """How many jobs a worker holds."""
+    from warpmath.jobs.cluster import outpost
+
+    return len(outpost._outposts)

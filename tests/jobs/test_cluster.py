@@ -9,15 +9,17 @@ from contextlib import closing
 import pytest
 
 import warpmath as wm
-from warpmath.jobs import runner
+from warpmath.jobs import journal, runner
 from warpmath.jobs.search import Search
 
 from clusters import Cluster
 from searches import Run
 from support import HARD, finish, start, wait_until, warpmath
-from toys import Squares
+from toys import Squares, outposts
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
+
+from warpmath.jobs.cluster import messages  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +70,7 @@ def test_lists_and_a_client_from_python(pair):
     assert there[1].finds and all(x.factors[0].value == 10**14 + 31 for x in factored)
 
 
-def squares(cluster, items, verdict=runner.Verdict.CONTINUE, job=None, **options):
+def squares(cluster, items, verdict=runner.Verdict.CONTINUE, job=None, look=min, **options):
     job, finds = job or Squares(), []
 
     def accept(new):
@@ -76,7 +78,7 @@ def squares(cluster, items, verdict=runner.Verdict.CONTINUE, job=None, **options
         return verdict
 
     with Search({}, cluster=cluster, device="cpu", **options) as search:
-        runner.run(job, items, search.devices.choose(), search, accept, lambda *_: None)
+        runner.run(job, items, search.devices.choose(), search, accept, look)
         return search.journal.covered(job.key), sorted(finds)
 
 
@@ -186,8 +188,9 @@ def test_a_stop_ends_the_wait_for_workers(empty, run):
 )
 def test_an_unfit_worker_is_refused(empty, tmp_path, prelude, cause):
     worker, run = empty.add_worker(prelude), on(empty, "digits", tmp_path)
-    done = finish(run.start("--quiet"))
-    assert done.returncode == 1 and done.stderr.count("warpmath: ") == 1
+    brief = "from warpmath.jobs.cluster import members\nmembers._PATIENCE_SECONDS = 0"
+    done = finish(run.start("--quiet", prelude=brief))
+    assert done.returncode == 1 and done.stderr.endswith("has been refused\n")
     assert "is refused" in done.stderr and cause in done.stderr and worker.poll() is None
     if "9.9" in cause:
         empty.add_worker()
@@ -202,6 +205,48 @@ def test_a_faulty_device_is_left_out(empty, tmp_path, straight):
     assert done.returncode == 1 and "gave wrong results twice" in done.stderr and not run.done()
     empty.add_worker()
     assert run.answer() == straight("ecm") and "going on without its cpu" in run.notices
+
+
+def test_a_search_fails_once_every_card_has(empty, tmp_path):
+    broken = "from warpmath.devices import cards\nfor card in cards.survey().cards.values():"
+    broken += "\n    card.isa, card.load = 'cuda', None"
+    empty.add_worker(f"import faults\nfaults.two_cards()\n{broken}")
+    done = finish(on(empty, "ecm", tmp_path).start("--device", "auto"))
+    assert done.returncode == 1 and done.stderr.count("going on without its cuda") == 1
+
+
+def test_idle_workers_stay_ready_through_a_long_unit(empty, monkeypatch):
+    monkeypatch.setattr(messages, "SILENCE_SECONDS", 2.5)
+    prelude = f"{empty.HASTY}\nmessages.SILENCE_SECONDS = 2.5"
+    for worker in [empty.add_worker(prelude, wait=False) for _ in range(2)]:
+        empty.joined(worker)
+    held = []
+    with distributed.Client(empty.address, set_as_default=False) as client:
+        client.run(outposts)  # It is slow the first time.
+
+        def look(done, rate):
+            if done > 3.6 and not held:
+                held.extend(client.run(outposts).values())
+
+        assert squares(client, range(1, 5), job=Squares(turns=250), look=look)[1] == [1, 4]
+        assert held == [1, 1] and wait_until(lambda: not any(client.run(outposts).values()))
+
+
+def test_an_interrupt_amid_the_books_never_covers_a_lost_find(pair, tmp_path, monkeypatch):
+    real, calls = journal.checksum, []
+
+    def interrupt_once(*texts):
+        calls.extend(text for text in texts if "square" in text)
+        if len(calls) == 5:
+            calls.append("done")
+            raise KeyboardInterrupt
+        return real(*texts)
+
+    monkeypatch.setattr(journal, "checksum", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        squares(pair.address, range(3000), journal=tmp_path / "journal")
+    finds = squares(pair.address, range(3000), journal=tmp_path / "journal")[1]
+    assert finds == [n * n for n in range(55)]
 
 
 def test_a_worker_that_verifies_wrongly_is_found_out(empty):

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from warpmath.devices import arrays
 from warpmath.devices.blas import Bytes, Multiplier
 from warpmath.devices.pool import Pool
+from warpmath.gemm import copying
 from warpmath.gemm.matrix import Matrix, even_part
 
 # A chunk holds Python's lock for about as long as one thread takes to copy a megabyte. So chunks
@@ -38,6 +39,10 @@ def combine(target: NDArray[Any], values: NDArray[Any], beta: complex) -> None:
         target += values
 
 
+def _assign(target: NDArray[Any], values: NDArray[Any]) -> None:
+    target[...] = values
+
+
 class Mover:
     """Uploads and downloads have threads of their own, since either may wait for a product."""
 
@@ -45,6 +50,7 @@ class Mover:
         best = multiplier.lane_bytes
         most_bytes = most_bytes or 2 * threads * best
         self._multiplier = multiplier
+        self._copy: Callable[..., None] = _assign if multiplier.label == "cpu" else copying.copy
         self._threads = max(1, min(threads, most_bytes // best))
         lane_bytes = min(best, most_bytes // (2 * self._threads))
         self._lane_bytes = lane_bytes - lane_bytes % _ALIGNMENT_BYTES
@@ -70,7 +76,7 @@ class Mover:
             if source.is_conjugate:
                 np.conjugate(values, out=staged)
             else:
-                staged[...] = values
+                self._copy(staged, values)
             if after:
                 after.result()
             self._multiplier.upload(address, lane, size)
@@ -84,7 +90,9 @@ class Mover:
         def move(part: Any, staged: NDArray[Any], lane: int, address: int, size: int) -> None:
             after.result()
             self._multiplier.download(lane, address, size)
-            if target.place == "cpu":
+            if target.place == "cpu" and beta == 0:
+                self._copy(part, staged)
+            elif target.place == "cpu":
                 combine(part, staged, beta)
             else:
                 values = arrays.fetch(part) if beta else np.empty(staged.shape, staged.dtype)

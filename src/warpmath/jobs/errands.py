@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 from typing import TypeVar
 
 WAKE_SECONDS = 0.05  # Python handles signals only when the main thread wakes.
-GRACE_SECONDS = 1.2  # After a signal, for devices to save their state. The stop may take 2 s.
+GRACE_SECONDS = 1.1  # After a signal, for devices to save their state. The stop may take 2 s.
 _NAME = "warpmath-errand"
 
 _Value = TypeVar("_Value")

@@ -102,9 +102,7 @@ class Search:
         with ExitStack() as resources:
             self.cluster: Cluster | None = None
             if (address := options.get("cluster")) is not None:
-                from warpmath.jobs.cluster import members
-
-                self.cluster = members.Cluster(address, *where, self.stop_reason)
+                self.cluster = _cluster_class()(address, *where, self.stop_reason)
                 resources.callback(self.cluster.close)
             self.devices = self.cluster or Selection(*where)
             self.journal = Journal(options.get("journal"), question)
@@ -176,6 +174,14 @@ class Search:
         """A random choice that depends on the seed and the purpose alone, in every release."""
         digest = hashlib.sha256(f"{self._seed} {purpose}".encode()).digest()
         return choices[int.from_bytes(digest) % len(choices)]
+
+
+def _cluster_class() -> type[Cluster]:
+    try:
+        from warpmath.jobs.cluster.members import Cluster
+    except ImportError as error:
+        raise WarpmathError('a cluster needs Dask: pip install "warpmath[cluster]"') from error
+    return Cluster
 
 
 def _duration(limit: float | str | None) -> float:

@@ -63,7 +63,7 @@ class Dispatch:
         self._answers: queue.SimpleQueue[tuple[_Post, Future[Any]]] = queue.SimpleQueue()
         self._losses: Counter[int] = Counter()
         self._leased = self._device_count = 0
-        self._reviewed = (-1, 0.0)
+        self._reviewed, self._is_booking = (-1, 0.0), False
 
     def run(self) -> None:
         books = self._books
@@ -81,7 +81,8 @@ class Dispatch:
                 books.pulse()
             self._wind_up(self._is_cancelled)
         except KeyboardInterrupt:
-            self._wind_up(lambda: True)
+            if not self._is_booking:  # Then a report is lost, and what follows it would mislead.
+                self._wind_up(lambda: True)
             raise
         finally:
             self._command(Order.STOP)
@@ -133,7 +134,7 @@ class Dispatch:
             self._ask(post, outpost.begin, labels, member.threads, shared=self._pickled)
 
     def _send(self) -> None:
-        has_work = True
+        has_work, due = True, time.monotonic() - messages.SILENCE_SECONDS / 4
         for post in [*self._idle]:
             leases = {}
             for label, want in [*post.wants.items()] if has_work else ():
@@ -143,7 +144,9 @@ class Dispatch:
                 del post.wants[label]
                 post.leases[label], self._leased = unit.span, self._leased + 1
                 leases[label] = Lease(unit, self._books.is_begun(unit.span))
-            if post.serving - post.wants.keys():
+            if (
+                post.serving - post.wants.keys() or post.asked < due
+            ):  # Even the idle must hear of us.
                 del self._idle[post]
                 self._ask(post, outpost.exchange, leases, self._order, self._device_count)
 
@@ -165,6 +168,7 @@ class Dispatch:
             answers = [self._answers.get(timeout=errands.WAKE_SECONDS)]
         except queue.Empty:
             return
+        self._is_booking = True
         while len(answers) < _MOST_REPLIES and not self._answers.empty():
             answers.append(self._answers.get())
         with self._books.together():
@@ -172,13 +176,16 @@ class Dispatch:
                 if self._posts.get(post.member) is post:
                     post.task = None
                     self._hear(post, task)
+        self._is_booking = False
 
     def _hear(self, post: _Post, task: Future[Any]) -> None:
         error = None if task.cancelled() else task.exception()
         if error and not _is_dasks(error):
             self._fail(post, None, error)
-        elif error or task.cancelled() or task.result() is None:
-            self._lose(post, "has dropped the job")
+        elif error or task.cancelled():
+            self._lose(post, "has left")
+        elif task.result() is None:
+            self._lose(post, "has started anew")
         else:
             self._book(post, task.result())
 
@@ -202,7 +209,9 @@ class Dispatch:
             if error:
                 self._fail(post, label, error)
             elif self._order < Order.SAVE_AND_STOP:
-                self._lose(post, "has dropped the job")
+                self._lose(post, "has given up waiting")
+        if not post.serving:
+            self._drop(post)
 
     def _is_sound(self, report: Report, lease: range) -> bool:
         """The worker has verified its finds, but its own host may be at fault."""
@@ -219,7 +228,7 @@ class Dispatch:
             raise error
         if label is None:
             self._drop(post)
-        self._cluster.dismiss(post.member, label, error)
+        self._cluster.dismiss(post.member, label, error, self._gpu_obstacle)
 
     def _lose(self, post: _Post, how: str) -> None:
         self._cluster.link.check()

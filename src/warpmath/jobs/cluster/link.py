@@ -14,17 +14,14 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
+import distributed
+from dask.task_spec import Task
+
 from warpmath.errors import InputError, WarpmathError, excerpt
 from warpmath.jobs import errands
 from warpmath.jobs.cluster import messages, outpost
 
-try:
-    import distributed
-    from dask.task_spec import Task
-except ImportError:
-    raise WarpmathError('a cluster needs Dask: pip install "warpmath[cluster]"') from None
-
-_CONNECT_SECONDS, _ROLL_CALL_SECONDS, _PARTING_SECONDS = 10.0, 0.25, 0.2
+_CONNECT_SECONDS, _ROLL_CALL_SECONDS, _PARTING_SECONDS = 10.0, 0.25, 0.1
 _SHARED_BYTES = 1 << 16  # A larger job goes to the cluster once, and from worker to worker.
 _MOST_FILE_CHARACTERS = 1 << 20
 # By name, so that a worker without this module fails one task, and the scheduler needs none.

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from warpmath.devices.base import CUDA, Device
 from warpmath.devices.remote import RemoteDevice
@@ -15,12 +15,11 @@ from warpmath.devices.selection import Selection
 from warpmath.errors import DeviceError, WarpmathError, excerpt
 from warpmath.jobs import errands
 from warpmath.jobs.cluster import outpost
-
-if TYPE_CHECKING:
-    from warpmath.jobs.cluster.link import Link
+from warpmath.jobs.cluster.link import Link
 
 _GATHERING_SECONDS = 2.0  # Once one worker has answered, a plan waits so long for the others.
-_PATIENCE_SECONDS = 1.0  # Before the user is told that there is no worker.
+_BRIEF_SECONDS = 1.0  # Before the user is told that there is no worker.
+_PATIENCE_SECONDS = 10.0  # For a worker's answer, or for a fit one after an unfit one.
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +30,8 @@ class Member:
     threads: int
     greeting: Future[Any] | None
     devices: list[RemoteDevice] = field(default_factory=list)
+    is_awaited: bool = True
+    """A plan waits for its greeting, but only one plan."""
 
 
 class Cluster(Selection):
@@ -46,22 +47,18 @@ class Cluster(Selection):
         """It grows whenever the members or their devices change."""
         self._roll: dict[str, int] = {}
         self._greeted: set[Member] = set()
-        self._refusal: str | None = None
-        self._alone_since: float | None = None
-        self._has_had_devices = False
+        self._has_admitted = self._has_refused = self._has_said_so = False
         self._link: Link | None = None
-
-        def connect() -> Link:
-            from warpmath.jobs.cluster.link import Link
-
-            return Link(cluster)
 
         if getattr(cluster, "asynchronous", False):
             raise WarpmathError("a search blocks, so its Dask client must not be asynchronous")
         try:
-            self._link = errands.interruptibly(connect, lambda: should_stop() == "signal")
+            self._link = errands.interruptibly(
+                lambda: Link(cluster), lambda: should_stop() == "signal"
+            )
         except InterruptedError:
             return
+        self._alone_since = time.monotonic()
         self.refresh()
 
     @property
@@ -86,7 +83,10 @@ class Cluster(Selection):
             devices = [d for one in self.members.values() for d in self.usable(one, gpu_obstacle)]
             if devices:
                 deadline = deadline or time.monotonic() + _GATHERING_SECONDS
-                if not self._greeted or time.monotonic() >= deadline:
+                awaited = [member for member in self._greeted if member.is_awaited]
+                if not awaited or time.monotonic() >= deadline:
+                    for member in awaited:
+                        member.is_awaited = False
                     return [*devices]
             time.sleep(errands.WAKE_SECONDS / 5)
         return [RemoteDevice("cpu", "cpu", "avx2", 1, 1 << 28, gpu_obstacle)]
@@ -116,12 +116,19 @@ class Cluster(Selection):
             self._admit(member)
         self._mind_solitude()
 
-    def dismiss(self, member: Member, label: str | None, error: BaseException) -> None:
+    def dismiss(
+        self, member: Member, label: str | None, error: BaseException, gpu_obstacle: str | None
+    ) -> None:
         """Do without a device, or the whole worker. If none is left, that is the error."""
-        member.devices = [each for each in member.devices if label and each.label != label]
+        others = [each for each in self.usable(member, gpu_obstacle) if each.label != label]
+        # The CPU that `auto` keeps in reserve does not stand in for cards that have failed.
+        member.devices = [
+            each for each in member.devices if label and others and each.label != label
+        ]
         self.changes += 1
         cause = f"the worker {member.address} failed: {_reason(error)}"
-        if not self._greeted and not any(each.devices for each in self.members.values()):
+        is_any_left = any(self.usable(each, gpu_obstacle) for each in self.members.values())
+        if not is_any_left and not self._greeted:
             raise DeviceError(cause) from error
         _log.warning("%s; going on without %s", cause, f"its {label}" if label else "it")
 
@@ -138,25 +145,25 @@ class Cluster(Selection):
         self.changes += 1
         if error := greeting.exception():
             self.link.check()
-            if self._refusal:
-                _log.warning("%s", self._refusal)
-            self._refusal = f"the worker {member.address} is refused: {_reason(error)}"
+            _log.warning("the worker %s is refused: %s", member.address, _reason(error))
+            self._has_refused = True
         else:
-            member.devices, self._has_had_devices = greeting.result(), True
+            member.devices, self._has_admitted = greeting.result(), True
 
     def _mind_solitude(self) -> None:
-        if self._refusal and self._has_had_devices:
-            _log.warning("%s", self._refusal)
-            self._refusal = None
-        if self._refusal and not self._greeted:
-            raise DeviceError(self._refusal)
-        if self._greeted or any(member.devices for member in self.members.values()):
-            self._alone_since = None
-        elif self._alone_since is None:
-            self._alone_since = time.monotonic()
-        elif time.monotonic() - self._alone_since > _PATIENCE_SECONDS:
-            self._alone_since = float("inf")
-            _log.warning("waiting for a worker: start one with `dask worker %s`", self.link.address)
+        now = time.monotonic()
+        if any(member.devices for member in self.members.values()):
+            self._alone_since, self._has_said_so = now, False
+        elif self._has_refused and not self._has_admitted and not self._greeted:
+            if now - self._alone_since > _PATIENCE_SECONDS:
+                raise DeviceError("every worker of the cluster has been refused")
+        elif not self._has_said_so:
+            if self._greeted and now - self._alone_since > _PATIENCE_SECONDS:
+                self._has_said_so = True
+                _log.warning("waiting for the workers to answer; they may be busy with other tasks")
+            elif not self._greeted and now - self._alone_since > _BRIEF_SECONDS:
+                self._has_said_so, address = True, self.link.address
+                _log.warning("waiting for a worker: start one with `dask worker %s`", address)
 
 
 def _reason(error: BaseException) -> str:

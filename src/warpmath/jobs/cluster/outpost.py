@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from functools import lru_cache
 
+from distributed import secede
+
 from warpmath.devices.base import Device
 from warpmath.devices.remote import RemoteDevice
 from warpmath.devices.selection import Selection
@@ -21,6 +23,7 @@ from warpmath.jobs.units import Job, Report, Unit
 
 _MOST_WAITING_FINDS = 16  # Reports with finds. Then devices wait, so that memory stays bounded.
 _UNHEARD_SECONDS = 10.0  # Without an exchange. Then they wait too: the coordinator may be dead.
+_PROMPT_SECONDS = 0.1
 _MOST_UNITS = 256  # In one lease.
 
 _outposts: dict[tuple[str, str], "Outpost"] = {}
@@ -76,7 +79,7 @@ class Outpost:
         self.changed = threading.Condition()
         self.order, self.reply = Order.WORK, Reply()
         self.leases: dict[str, Lease] = {}
-        self.lease_seconds = 0.0
+        self.lease_seconds, self.wanting = 0.0, set[str]()
         self._key, self._heard = key, time.monotonic()
         self._waiting_finds, self._last_find = 0, -math.inf
         self._serving = {device.label for device in devices}
@@ -88,7 +91,9 @@ class Outpost:
             self.leases |= leases
             self.lease_seconds, self._heard = seconds, time.monotonic() + seconds
             self.obey(order)
-            self.changed.wait_for(self._has_news, seconds)
+            if not self.changed.wait_for(self._has_news, min(seconds, _PROMPT_SECONDS)):
+                secede()  # Waiting needs none of the worker's threads. Another search may.
+                self.changed.wait_for(self._has_news, seconds - _PROMPT_SECONDS)
             reply, self.reply, self._heard = self.reply, Reply(), time.monotonic()
             if self._waiting_finds:
                 self._waiting_finds, self._last_find = 0, self._heard
@@ -134,7 +139,8 @@ class Outpost:
             return not self._serving or self.order == Order.STOP
         is_rare = time.monotonic() - self._last_find >= self.lease_seconds
         finds = self._waiting_finds >= (1 if is_rare else _MOST_WAITING_FINDS)
-        return bool(finds or self.reply.wants or self.reply.ends)
+        is_idle = self.wanting - self.leases.keys() >= self._serving
+        return bool(finds or self.reply.wants or self.reply.ends or is_idle)
 
     def _serve(self, job: Job, device: Device) -> None:
         failure: Exception | None = None
@@ -148,6 +154,9 @@ class Outpost:
             self._serving.remove(device.label)
             self.reply.ends[device.label] = failure
             self.changed.notify_all()
+            if not self._serving:  # Nobody may ever come for the last reply.
+                self.changed.wait_for(lambda: self.order == Order.STOP, messages.SILENCE_SECONDS)
+                self.obey(Order.STOP)
 
 
 def _is_bare(report: Report) -> bool:
@@ -173,8 +182,10 @@ class _Desk:
                 rate = self._covered / max(time.monotonic() - self._started, 1e-6)
                 units = min(max(1, round(rate * outpost.lease_seconds / size)), _MOST_UNITS)
                 outpost.reply.wants[label] = Want(size, units)
+                outpost.wanting.add(label)
                 outpost.changed.notify_all()
                 outpost.wait_for(lambda: label in outpost.leases)
+                outpost.wanting.remove(label)
                 if self.must_stop():
                     return None
                 unit, self._is_begun = outpost.leases.pop(label)

@@ -26,14 +26,47 @@ using SharedRow = Row<u32>;
 using SharedRow = const Row<u32>&;
 #endif
 
-// What is left of the constant after elimination: 0 if the system has a solution.
-//
 // min(w, w ^ pivot) clears the pivot's top bit from w. That is two instructions, with no search for
 // a pivot and no branch, and a column of zeros does no harm.
-WM_INLINE Word remainder(const Row<Word>& system) {
+WM_INLINE Word cleared(Word w, Word pivot) { return least(w, w ^ pivot); }
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+
+// Both of those need the logic unit, while the multiplier stands idle. So this share of the columns
+// takes one logic instruction and three products instead: the first lifts the bit to the sign, and
+// two byte-wise dot products spread the sign over the word.
+constexpr int kLentPercent = 55, kLeastLent = 3;
+
+// `one` hides from the compiler that the first product is a shift, which is logic again.
+WM_INLINE u32 lifter(u32 pivot, u32 one) {
+  u32 zeros, factor;
+  asm("bfind.shiftamt.u32 %0, %1;" : "=r"(zeros) : "r"(pivot));
+  asm("shl.b32 %0, %1, %2;" : "=r"(factor) : "r"(one), "r"(zeros));
+  return factor;
+}
+
+WM_INLINE u32 cleared_by_products(u32 w, u32 pivot, u32 one) {
+  constexpr int kTopByte = 1 << 24;
+  const int lifted = w * lifter(pivot, one);
+  return w ^ (pivot & __dp4a(__dp4a(lifted, kTopByte, 0), kTopByte, 0));
+}
+
+#else
+
+constexpr int kLentPercent = 0, kLeastLent = 1;
+WM_INLINE Word cleared_by_products(Word w, Word pivot, u32) { return cleared(w, pivot); }
+
+#endif
+
+// What is left of the constant after elimination: 0 if the system has a solution.
+WM_INLINE Word remainder(const Row<Word>& system, u32 one) {
   Row<Word> w = system;
   WM_UNROLL(32) for (int i = 0; i < kKept; ++i) {
-    WM_UNROLL(32) for (int j = i + 1; j <= kKept; ++j) w.at[j] = least(w.at[j], w.at[j] ^ w.at[i]);
+    const int lent = (kKept - i) * kLentPercent / 100;  // The last, since the next pivot is urgent.
+    WM_UNROLL(32) for (int j = i + 1; j <= kKept; ++j) {
+      const bool is_lent = lent >= kLeastLent && j > kKept - lent;
+      w.at[j] = is_lent ? cleared_by_products(w.at[j], w.at[i], one) : cleared(w.at[j], w.at[i]);
+    }
   }
   return w.at[kKept];
 }
@@ -77,10 +110,11 @@ WM_KERNEL(list_solvable, SolvableArguments) {
   }
   if (inner) error ^= derivatives[inner - 1];
 
+  const u32 one = 1 + (args.variables >> 32);
   Row<Word> system = slopes[kMostInner];
   Outbox out{args.cubes, waiting};
   for (u32 step = 0;;) {
-    u32 lanes = zero_lanes(remainder(system));
+    u32 lanes = zero_lanes(remainder(system, one));
     for (; lanes && lowest_bit(lanes) < count; lanes &= lanes - 1) {
       out.add((args.first + mine + lowest_bit(lanes)) << inner | gray(step));
     }

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from warpmath.gemm import copying
+
+
+@pytest.fixture(autouse=True, scope="module")
+def any_size():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(copying, "LEAST_BYTES", 0)
+        patch.setattr(copying, "LEAST_ROW_BYTES", 0)
+        yield
+
+
+@given(st.integers(0, 70), st.integers(0, 70), st.integers(1, 300), st.sampled_from([1, -1, 2]))
+def test_rows_at_any_alignment_and_nothing_beside_them(left, start, width, step):
+    source = np.random.default_rng(width).integers(1, 256, (6, 401), np.uint8)
+    values, target = source[::step, start : start + width][:3], np.zeros((5, 383), np.uint8)
+    expected = target.copy()
+    expected[1:4, left : left + width] = values
+    copying.copy(target[1:4, left : left + width], values)
+    assert copying._kernel() and (target == expected).all()
+
+
+@pytest.mark.parametrize("values", [np.eye(40, dtype=">f8"), np.tri(40).T, np.tri(40, dtype=int)])
+def test_what_is_more_than_a_copy(values):
+    copying.copy(target := np.empty((40, 40)), values)
+    assert (target == values).all()
+
+
+def test_without_a_compiler_numpy_copies_and_a_notice_says_so(monkeypatch, caplog):
+    monkeypatch.setenv("CXX", "false")
+    monkeypatch.setattr(copying, "_kernel", copying._kernel.__wrapped__)
+    copying.copy(target := np.empty((3, 3)), np.eye(3))
+    assert (target == np.eye(3)).all() and "NumPy copies to the GPU" in caplog.text
