@@ -9,7 +9,7 @@ from warpmath.digits.stage import Counts
 from warpmath.jobs.journal import Journal
 from warpmath.jobs.units import Record
 
-LEAST_TO_JOIN = 256
+LEAST_TO_JOIN = 1024
 _MOST_READINGS = 1000  # A longer summary stays as it is. Joining would gain nothing.
 
 
