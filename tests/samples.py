@@ -12,8 +12,8 @@ from warpmath.ecm import saved
 from warpmath.ecm.dropin import sources
 from warpmath.ecm.dropin.request import Request
 from warpmath.factorial import files
+from warpmath.files.textfile import TextFile
 from warpmath.mq.formats import read_solution
-from warpmath.textfile import TextFile
 
 
 class Kind(NamedTuple):

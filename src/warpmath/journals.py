@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpmath.errors import InputError
+from warpmath.files import FilePath
 from warpmath.jobs import overview, spans
 from warpmath.jobs.events import Found
 from warpmath.jobs.overview import Overview
 from warpmath.jobs.search import MOST_PUBLISHED, Scope, Stopped
-
-FilePath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ import sys
 import pytest
 
 import warpmath as wm
-from warpmath import InputError, textfile
-from warpmath.textfile import Limits, TextFile
+from warpmath import InputError
+from warpmath.files import textfile
+from warpmath.files.textfile import Limits, TextFile
 
 from samples import KINDS
 from support import dropin

@@ -9,7 +9,7 @@ import zlib
 import pytest
 
 from warpmath import InputError
-from warpmath.textfile import TextFile
+from warpmath.files.textfile import TextFile
 
 from samples import KINDS
 

@@ -12,7 +12,7 @@ from gmpy2 import mpz
 from warpmath.arith import algebraic
 from warpmath.arith.grammar import Dialect, Step, parse
 from warpmath.errors import InputError, excerpt, printable
-from warpmath.pasted import plain
+from warpmath.files.pasted import plain
 
 MAX_BITS = 1 << 22  # Of any one value: 1.26 million digits.
 _MAX_TOTAL_BITS = 8 * MAX_BITS  # Of all of them, which keeps an evaluation under a second.

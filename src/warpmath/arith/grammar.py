@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator
 from typing import ClassVar, Literal, NamedTuple
 
 from warpmath.errors import InputError, excerpt
-from warpmath.pasted import plain
+from warpmath.files.pasted import plain
 
 MAX_DEPTH = 100
 MAX_TOKENS = 50_000

@@ -61,7 +61,7 @@ def threads(arguments: argparse.Namespace) -> int | None:
 
 def _listed(path: str) -> list[str]:
     from warpmath.arith.expression import evaluated
-    from warpmath.textfile import TextFile
+    from warpmath.files.textfile import TextFile
 
     expressions, bits = list[str](), 0
     with TextFile(path) as file:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from warpmath import outfile
 from warpmath.digits.findings import Record
+from warpmath.files import FilePath, outfile
 
 
-def write(path: outfile.FilePath, records: Sequence[Record]) -> None:
+def write(path: FilePath, records: Sequence[Record]) -> None:
     """Line k has the least n >= 1 whose power has k allowed low digits."""
     with outfile.replacing(path) as file:
         done = 0

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import warpmath
-from warpmath import outfile
 from warpmath.digits.findings import Record
 from warpmath.digits.ledger import Ledger
 from warpmath.digits.question import SMALL_EXPONENTS
@@ -17,7 +16,8 @@ from warpmath.digits.results import Result
 from warpmath.digits.stage import Counts
 from warpmath.digits.wishes import Wishes
 from warpmath.errors import InputError, excerpt
-from warpmath.textfile import Limits, TextFile
+from warpmath.files import FilePath, outfile
+from warpmath.files.textfile import Limits, TextFile
 
 FORMAT, VERSION = "warpmath digits certificate", 1
 _LIMITS = Limits(size=1 << 27)
@@ -62,7 +62,7 @@ class Certificate:
         return Certificate(wishes, result.solutions, result.records, census, run)
 
     @staticmethod
-    def read(path: outfile.FilePath) -> "Certificate":
+    def read(path: FilePath) -> "Certificate":
         with TextFile(path, _LIMITS) as file:
             lines = list[str]()
             for line in file:
@@ -86,7 +86,7 @@ class Certificate:
         text = json.dumps(self.claims(), sort_keys=True, separators=(",", ":"))
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def write(self, path: outfile.FilePath) -> None:
+    def write(self, path: FilePath) -> None:
         head = {"format": FORMAT, "version": VERSION, "run": self.run, "sha256": self.digest}
         with outfile.replacing(path) as file:
             file.write(f"{_laid_out(head | self.claims())}\n".encode())

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Unpack
 
-from warpmath import outfile
 from warpmath.arith.expression import Integer
 from warpmath.digits import bfile as bfiles
 from warpmath.digits import sharding
@@ -14,9 +13,9 @@ from warpmath.digits.results import Result
 from warpmath.digits.searcher import Searcher
 from warpmath.digits.wishes import Wishes
 from warpmath.errors import InputError
+from warpmath.files import FilePath, outfile
 from warpmath.jobs.search import Search, SearchOptions
 from warpmath.jobs.shards import Shard
-from warpmath.outfile import FilePath
 
 
 def search(

@@ -10,8 +10,8 @@ from warpmath.arith.expression import Integer, integer
 from warpmath.digits.audit import Audit
 from warpmath.digits.certificate import Certificate
 from warpmath.errors import InputError
+from warpmath.files import FilePath
 from warpmath.jobs.search import Search, SearchOptions, SearchResult
-from warpmath.outfile import FilePath
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -14,10 +14,10 @@ from warpmath.ecm import parameters, planner, saved, savefile
 from warpmath.ecm.schedule import Schedule
 from warpmath.ecm.tasks import Result, Settings, Task
 from warpmath.errors import InputError
+from warpmath.files import FilePath
 from warpmath.jobs.search import Search, SearchOptions
 from warpmath.jobs.units import Record
 
-FilePath = str | os.PathLike[str]
 FirstSigma = Integer | tuple[int, Integer]
 
 _log = logging.getLogger(__name__)

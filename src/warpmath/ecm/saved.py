@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,7 +9,8 @@ from warpmath.ecm import saveline, scalar
 from warpmath.ecm.curves import BY_A, Curve, Sigma
 from warpmath.ecm.saveline import SavedCurve
 from warpmath.errors import InputError
-from warpmath.textfile import Line, TextFile
+from warpmath.files import FilePath
+from warpmath.files.textfile import Line, TextFile
 
 _MOST_REDONE_WORK = 500 * 200_000  # Bits times B1: about two seconds on the host.
 _FORGOTTEN: dict[str, str] = {}  # A long file's texts would take most of the memory.
@@ -23,7 +23,7 @@ class BadLine(NamedTuple):
     cause: str
 
 
-def read(path: str | os.PathLike[str]) -> list[SavedCurve]:
+def read(path: FilePath) -> list[SavedCurve]:
     """Every curve in the file, in order. A line that is no curve with a sigma is an InputError."""
     curves, faults, bits = [], [], 0
     with TextFile(path) as file:

@@ -16,6 +16,7 @@ from warpmath.ecm import saveline
 from warpmath.ecm.curves import Sigma
 from warpmath.ecm.stages import Stages
 from warpmath.errors import InputError, WarpmathError
+from warpmath.files import FilePath
 from warpmath.jobs import spans
 from warpmath.jobs.journal import Journal
 
@@ -52,7 +53,7 @@ class SaveFile:
     The journal keeps the file's first line and its size, by which a later run knows its own file.
     """
 
-    def __init__(self, path: str | os.PathLike[str], journal: Journal) -> None:
+    def __init__(self, path: FilePath, journal: Journal) -> None:
         self._path, self._journal = Path(path), journal
         written: tuple[str, int] = journal.recall("save") or ("", 0)
         self._first_line, self._size = written

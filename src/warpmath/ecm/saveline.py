@@ -17,7 +17,7 @@ from warpmath.arith.small_factors import without
 from warpmath.ecm import parameters
 from warpmath.ecm.curves import BY_A, NODAL, Curve, Sigma
 from warpmath.errors import InputError, excerpt, printable
-from warpmath.textfile import Line
+from warpmath.files.textfile import Line
 
 Method = Literal["ECM", "P-1", "P+1"]
 

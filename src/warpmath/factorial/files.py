@@ -15,8 +15,8 @@ from warpmath.factorial.family import MOST_WIDTH, Family
 from warpmath.factorial.formula import step_of
 from warpmath.factorial.products import MOST_N, PRIMORIAL, Words
 from warpmath.factorial.spelling import SUFFIX, checked_constant
-from warpmath.outfile import FilePath
-from warpmath.textfile import Limits, TextFile
+from warpmath.files import FilePath
+from warpmath.files.textfile import Limits, TextFile
 
 LIMITS = Limits(lines=1 << 26)  # The survivors of the widest family are fewer.
 

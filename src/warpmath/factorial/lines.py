@@ -9,7 +9,6 @@ from io import FileIO
 
 import gmpy2
 
-from warpmath import decoding, outfile
 from warpmath.errors import InputError, WarpmathError, excerpt
 from warpmath.factorial.checks import Checker
 from warpmath.factorial.family import Family
@@ -17,8 +16,8 @@ from warpmath.factorial.files import LIMITS
 from warpmath.factorial.formula import Formula
 from warpmath.factorial.products import PRIMORIAL
 from warpmath.factorial.sources import BOUND
-from warpmath.outfile import FilePath
-from warpmath.textfile import TextFile
+from warpmath.files import FilePath, decoding, outfile
+from warpmath.files.textfile import TextFile
 
 _MTSIEVE_STEP = re.compile(r"!1(?![0-9])")
 _BEGUN_LINE = re.compile(rb"([0-9]{1,20})(?: (?:\|(?: (\S*))?)?)?")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from warpmath import decoding, outfile
 from warpmath.arith.expression import Integer
 from warpmath.devices.selection import Selection
 from warpmath.errors import InputError, excerpt
@@ -13,9 +12,9 @@ from warpmath.factorial.formula import Formula
 from warpmath.factorial.lines import FactorFile
 from warpmath.factorial.products import MOST_N
 from warpmath.factorial.sources import BOUND, Interval, Listed, Source
+from warpmath.files import FilePath, decoding, outfile
 from warpmath.jobs.shards import Shard
 from warpmath.jobs.units import Record
-from warpmath.outfile import FilePath
 
 DEFAULT_LIMIT = 5_000_000
 

@@ -12,8 +12,8 @@ from warpmath.factorial.family import Family
 from warpmath.factorial.request import Request
 from warpmath.factorial.results import Result
 from warpmath.factorial.sources import Listed
+from warpmath.files import FilePath
 from warpmath.jobs.search import Search, SearchOptions
-from warpmath.outfile import FilePath
 
 _log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from warpmath.arith.expression import evaluate
 from warpmath.arith.grammar import parse
 from warpmath.errors import InputError, excerpt
 from warpmath.factorial.formula import Formula, step_of
-from warpmath.pasted import plain
+from warpmath.files.pasted import plain
 
 MOST_CONSTANT_BITS = 4096
 SUFFIX = r"![0-9]+|!+|#"

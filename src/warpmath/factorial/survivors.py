@@ -5,12 +5,11 @@ import logging
 import gmpy2
 import numpy as np
 
-from warpmath import outfile
 from warpmath.factorial.family import Family, suffix
 from warpmath.factorial.products import Integers
 from warpmath.factorial.sources import Interval, Source
+from warpmath.files import FilePath, outfile
 from warpmath.jobs import spans
-from warpmath.outfile import FilePath
 
 _BYTES_A_WRITE = 1 << 20
 _HALF_DIGITS = 5  # An n has at most twice as many.

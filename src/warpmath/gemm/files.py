@@ -8,15 +8,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from warpmath import outfile
 from warpmath.errors import InputError
+from warpmath.files import FilePath, outfile
 from warpmath.gemm import direct, npy, operands
 from warpmath.gemm.dispatcher import Dispatcher
 from warpmath.gemm.operands import Array, Request, Transpose
 from warpmath.gemm.settings import Amount
 from warpmath.gemm.worker import Usage
 from warpmath.jobs.events import Event, Progress
-from warpmath.outfile import FilePath
 
 _COPY_BYTES = 64 << 20
 _RELEASE_SECONDS = 1.0

@@ -18,7 +18,7 @@ from warpmath.ecm.dropin.hardware import Hardware
 from warpmath.ecm.dropin.request import Request
 from warpmath.ecm.dropin.runs import Outcome, Queue, Run
 from warpmath.ecm.dropin.saving import Appender
-from warpmath.textfile import TextFile
+from warpmath.files.textfile import TextFile
 
 # The bits of the exit status, which tells of the last find.
 _FACTOR, _PRIME_FACTOR, _PRIME_COFACTOR = 2, 4, 8

@@ -56,10 +56,10 @@ def _run(request: Request) -> int:
     if request.verbosity:
         print(f"{_banner()} [{request.method}]", flush=True)
 
-    from warpmath import decoding
     from warpmath.cli.dropin.loop import Loop
     from warpmath.cli.progress import Display
-    from warpmath.textfile import TextFile
+    from warpmath.files import decoding
+    from warpmath.files.textfile import TextFile
 
     path = request.inp if request.resume is None else request.resume
     files = [os.path.realpath(name) for name in (path, request.save, request.checkpoint) if name]

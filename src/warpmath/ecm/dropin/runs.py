@@ -14,7 +14,7 @@ from warpmath.ecm.curves import Sigma
 from warpmath.ecm.dropin.bounds import Bounds
 from warpmath.ecm.saveline import Method, SavedCurve
 from warpmath.errors import WarpmathError
-from warpmath.textfile import TextFile
+from warpmath.files.textfile import TextFile
 
 _POLL_SECONDS = 0.1  # While waiting for input, between two looks for a signal.
 

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from warpmath import decoding
 from warpmath.ecm import saveline
 from warpmath.ecm.dropin.runs import Run
 from warpmath.errors import InputError, WarpmathError
+from warpmath.files import decoding
 
 _PAGE_BYTES = 4096  # A fatal signal can end a write only where a page does.
 # GMP-ECM misreads a factorial or a primorial in an exponent, or after another: 2^3!, 3!# and 5!!.

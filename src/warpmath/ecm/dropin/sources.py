@@ -18,7 +18,7 @@ from warpmath.ecm.dropin.bounds import Bounds
 from warpmath.ecm.dropin.request import Request
 from warpmath.ecm.dropin.runs import Number, Outcome, Run
 from warpmath.errors import InputError, excerpt
-from warpmath.textfile import TextFile
+from warpmath.files.textfile import TextFile
 
 GPU_PARAM = 3
 _LEAST_RANDOM = 6  # Valid for every param and method.

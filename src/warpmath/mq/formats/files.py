@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from warpmath.outfile import FilePath, replacing
+from warpmath.files import FilePath
+from warpmath.files.outfile import replacing
 
 
 def store(path: FilePath, chunks: Iterable[bytes]) -> None:

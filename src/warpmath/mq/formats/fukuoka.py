@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 
 from warpmath.errors import InputError, excerpt
+from warpmath.files import FilePath
 from warpmath.mq.formats import files, limits, names, rings
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import System, term, term_count
-from warpmath.outfile import FilePath
 
 HEADER_LINE = re.compile(
     r"(?i)^[ \t]*(galois\s+field|number\s+of\s+(?:variables|polynomials|equations)|order)\b"

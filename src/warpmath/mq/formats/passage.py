@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
-from warpmath import pasted, titles
 from warpmath.errors import InputError, excerpt
+from warpmath.files import FilePath, pasted, titles
+from warpmath.files.textfile import Limits, TextFile
 from warpmath.mq.formats.limits import MAX_LINES, MAX_TEXT_BYTES
-from warpmath.outfile import FilePath
-from warpmath.textfile import Limits, TextFile
 
 _LINE = re.compile(r"\S.*")
 _COMMENT = re.compile(r"#.*|/(?<![\w)]/)/.*|/\*(?s:.*?)(\*/|\Z)")

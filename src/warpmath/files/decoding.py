@@ -10,8 +10,8 @@ import os
 from collections.abc import Generator, Iterator
 from itertools import chain
 
-from warpmath import archives, pasted
 from warpmath.errors import InputError
+from warpmath.files import FilePath, archives, pasted
 
 _TELLING_BYTES = 5  # They give the compression, or the encoding.
 
@@ -30,7 +30,7 @@ def texts(chunks: Iterator[bytes | None], name: str) -> Iterator[str | None]:
     yield decoder.decode(b"", final=True)
 
 
-def check_rewritable(path: str | os.PathLike[str]) -> None:
+def check_rewritable(path: FilePath) -> None:
     """Only plain UTF-8 is written, which would spoil a file of any other kind."""
     if not os.path.isfile(path):
         return

@@ -8,8 +8,7 @@ from itertools import combinations
 from typing import BinaryIO
 
 from warpmath.errors import InputError, WarpmathError
-
-FilePath = str | os.PathLike[str]
+from warpmath.files import FilePath
 
 
 @contextmanager

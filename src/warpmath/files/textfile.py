@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import NamedTuple, Self, cast
 
-from warpmath import decoding, titles
 from warpmath.errors import InputError, printable
+from warpmath.files import FilePath, decoding, titles
 
 MAX_LINE_CHARACTERS = 1 << 24  # Twice the longest expression.
 MAX_LIST_BITS = 1 << 32  # Of all of a file's numbers, since a short expression can be a long one.
@@ -38,7 +38,7 @@ class Line(NamedTuple):
 class TextFile:
     """The file at `path`, or standard input for "-". It may be compressed."""
 
-    def __init__(self, path: str | os.PathLike[str], limits: Limits | None = None) -> None:
+    def __init__(self, path: FilePath, limits: Limits | None = None) -> None:
         self.name = "standard input" if path == "-" else printable(os.fspath(path))
         self._limits, self._resources = limits or Limits(), ExitStack()
         self._bytes_read = 0
