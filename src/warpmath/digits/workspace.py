@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpmath.devices.base import Argument, Buffer, Device
+from warpmath.devices.scratch import Scratch
 from warpmath.digits import programs, tables
 from warpmath.digits.radix import WORD, Radix, digits_within, wide
 from warpmath.digits.stage import Stage
@@ -51,7 +52,8 @@ class Workspace:
         self.device, self.tree, self.radix, self.stage = device, tree, radix, stage
         self.module = device.load(programs.kernel_source(device.isa, radix.limbs))
         self._buffers = ExitStack()
-        self._sized: dict[str, Buffer] = {}
+        self._scratch = Scratch(device)
+        self.room = self._scratch.room
         self._hit_capacity = FIRST_HITS
         group_digits = digits_within(radix.base, _MOST_GROUP)
         limb, group = radix.limb, radix.base**group_digits
@@ -64,22 +66,13 @@ class Workspace:
 
     def close(self) -> None:
         self._buffers.close()
-        for buffer in self._sized.values():
-            buffer.free()
+        self._scratch.close()
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         """Until the workspace is closed."""
         buffer = self._buffers.enter_context(self.device.allocate(array.nbytes))
         buffer.write(np.ascontiguousarray(array))
         return buffer
-
-    def room(self, name: str, size_bytes: int) -> Buffer:
-        """A buffer that the next call with this name takes over."""
-        if name not in self._sized or self._sized[name].size_bytes < size_bytes:
-            if name in self._sized:
-                self._sized.pop(name).free()
-            self._sized[name] = self.device.allocate(size_bytes)
-        return self._sized[name]
 
     def put(self, name: str, array: NDArray[Any]) -> Buffer:
         buffer = self.room(name, array.nbytes)

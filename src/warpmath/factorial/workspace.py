@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpmath.devices.base import CUDA, Buffer, Device, pack
+from warpmath.devices.scratch import Scratch
 from warpmath.factorial.products import Words
 from warpmath.factorial.programs import common_source
 
@@ -29,16 +30,12 @@ class Workspace:
     def __init__(self, device: Device) -> None:
         self.device, self.is_card = device, device.isa == CUDA
         self.launch = device.load(common_source(device.isa)).launch
-        self._buffers: dict[Hashable, Buffer] = {}
+        self._scratch = Scratch(device)
 
     def buffer(self, name: Hashable, words: int) -> Buffer:
         """The buffer of this name. It loses its contents if it has to grow."""
-        if name in self._buffers and self._buffers[name].size_bytes < 8 * words:
-            self._buffers.pop(name).free()
-            words += words // 8  # It is likely to grow again.
-        if name not in self._buffers:
-            self._buffers[name] = self.device.allocate(8 * max(1, words))
-        return self._buffers[name]
+        spare = words // 8  # One that has grown is likely to grow again.
+        return self._scratch.room(name, 8 * max(1, words), 8 * spare)
 
     def upload(self, name: Hashable, array: NDArray[Any]) -> Buffer:
         buffer = self.buffer(name, -(-array.nbytes // 8))
@@ -58,8 +55,7 @@ class Workspace:
         return entries, int(read(counter, 1)[0])
 
     def close(self) -> None:
-        while self._buffers:
-            self._buffers.popitem()[1].free()
+        self._scratch.close()
 
 
 def read(buffer: Buffer, count: int) -> Words:
