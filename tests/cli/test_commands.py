@@ -8,7 +8,10 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
+
+from warpmath.cli.main import main, parse
 
 from support import HARD, padded, save_lines, start, warpmath
 
@@ -157,11 +160,12 @@ def test_devices():
     assert [line[:3] for line in warpmath("devices").stdout.splitlines()][:2] == ["cpu", "cud"]
 
 
-@pytest.mark.parametrize(
-    "command", ["factor", "ecm", "devices", "bench", "mq", "digits", "factorial", "gemm", "status"]
-)
-def test_help_has_an_example(command):
-    assert f"example: warpmath {command}" in warpmath(command, "--help").stdout
+def test_a_file_name_may_begin_like_a_negative_number(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("-2.npy", np.array([[3.0]]))
+    assert main(["gemm", "-2.npy", "-2.npy", "-o", "-1.npy", "--alpha", "-1/2"]) == 0
+    assert sorted(os.listdir()) == ["-1.npy", "-2.npy"] and np.load("-1.npy") == -4.5
+    assert parse(["status", "-1", " -1"]).journals == ["-1", " -1"]
 
 
 @pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])

@@ -6,7 +6,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
-from warpmath.cli import options, searching
+from warpmath.cli import options, process, searching
 from warpmath.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 EXAMPLE = "warpmath digits --below '2*3^30' --trailing 80 --certificate erdos.json"
 
-_WRONG_STATUS = 4
 _QUESTION = ("start", "power", "base", "allow", "trailing", "count", "method")
 
 
@@ -38,9 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     verify = parser.add_subparsers(metavar="[verify CERTIFICATE]", prog=parser.prog).add_parser(
         "verify",
         help=_verify.__doc__,
-        description=_verify.__doc__,
-        epilog="example: warpmath digits verify erdos.json --units 4",
-        allow_abbrev=False,
+        **options.help_page(_verify.__doc__, "warpmath digits verify erdos.json --units 4"),
         argument_default=argparse.SUPPRESS,  # So that options before the word `verify` count.
     )
     verify.add_argument("file", metavar="CERTIFICATE", help="- is standard input")
@@ -139,4 +136,6 @@ def _verify(arguments: argparse.Namespace) -> int:
         verdict = "Right" if len(outcome.redone) == outcome.units else "No fault found"
         print(f"{verdict if outcome else 'Stopped before the checks ended'}: {outcome.claim}")
         print(f"Units redone: {len(outcome.redone):,} of {outcome.units:,}")
-    return _WRONG_STATUS if outcome.faults else session.status(outcome.stopped, is_resumable=False)
+    if outcome.faults:
+        return process.WRONG_STATUS
+    return session.status(outcome.stopped, is_resumable=False)

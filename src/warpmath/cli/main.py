@@ -8,17 +8,34 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import warpmath
-from warpmath.cli import bench, devices, digits, ecm, factor, factorial, gemm, mq, process, status
+from warpmath.cli import (
+    bench,
+    devices,
+    digits,
+    ecm,
+    factor,
+    factorial,
+    gemm,
+    mq,
+    options,
+    process,
+    status,
+)
 from warpmath.cli.messages import notices, say
 from warpmath.errors import InputError, WarpmathError
 
 _COMMANDS = (factor, ecm, mq, digits, factorial, gemm, status, devices, bench)
+_EXAMPLE = "warpmath factor '2^256+1'"
 _NEGATIVE = re.compile(r"-+(?:\.?[0-9]|\(|phi\()", re.IGNORECASE)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+class _Padded(str):
+    """With a space in front, argparse takes -2^5 for a value and not for an unknown option."""
 
 
 def program() -> NoReturn:
@@ -28,25 +45,8 @@ def program() -> NoReturn:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     process.collect_seldom()
-    parser = _Parser(prog="warpmath", description="Heavy mathematics on the GPU or the CPU.")
-    parser.add_argument("--version", action="version", version=f"warpmath {warpmath.__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in _COMMANDS:
-        subparser = commands.add_parser(
-            command.__name__.rpartition(".")[2],
-            help=command.__doc__,
-            description=command.__doc__,
-            epilog=f"example: {command.EXAMPLE}",
-            allow_abbrev=False,
-        )
-        subparser.set_defaults(run=command.run)
-        command.add_arguments(subparser)
-
-    # With a space in front, argparse takes -2^5 for a value and not for an unknown option.
-    words = sys.argv[1:] if arguments is None else arguments
-    words = [f" {word}" if _NEGATIVE.match(word) else word for word in words]
     try:
-        parsed = parser.parse_args(words)
+        parsed = parse(sys.argv[1:] if arguments is None else arguments)
         with notices("warpmath"):
             code: int = parsed.run(parsed)
         sys.stdout.flush()
@@ -59,3 +59,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (WarpmathError, OSError, MemoryError) as error:
         say(f"warpmath: {str(error) or 'out of memory'}")
         return 2 if isinstance(error, InputError) else 1
+
+
+def parser() -> argparse.ArgumentParser:
+    page = options.help_page("Heavy mathematics on the GPU or the CPU.", _EXAMPLE)
+    root = _Parser(prog="warpmath", **page)
+    root.add_argument("--version", action="version", version=f"warpmath {warpmath.__version__}")
+    commands = root.add_subparsers(metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        name, text = command.__name__.rpartition(".")[2], command.__doc__
+        subparser = commands.add_parser(name, help=text, **options.help_page(text, command.EXAMPLE))
+        subparser.set_defaults(run=command.run)
+        command.add_arguments(subparser)
+    return root
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parsed = parser().parse_args([_Padded(f" {w}") if _NEGATIVE.match(w) else w for w in words])
+    return argparse.Namespace(**{name: _as_typed(value) for name, value in vars(parsed).items()})
+
+
+def _as_typed(value: object) -> object:
+    if isinstance(value, list):
+        return [*map(_as_typed, value)]
+    return value[1:] if isinstance(value, _Padded) else value

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from warpmath.cli import options, searching
+from warpmath.cli import options, process, searching
 from warpmath.cli.messages import say
 from warpmath.errors import InputError, printable
 from warpmath.mq.formats import FORMATS, STYLES
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 EXAMPLE = "warpmath mq solve system.txt --all"
 
-_WRONG_STATUS = 4
 _MOST_LISTED = 10
 
 
@@ -27,10 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     def action(function: Any, example: str) -> argparse.ArgumentParser:
         name, text = function.__name__.lstrip("_"), function.__doc__
-        epilog = f"example: warpmath mq {name} {example}"
-        made = actions.add_parser(
-            name, help=text, description=text, epilog=epilog, allow_abbrev=False
-        )
+        page = options.help_page(text, f"warpmath mq {name} {example}")
+        made = actions.add_parser(name, help=text, **page)
         made.set_defaults(action=function)
         return made
 
@@ -159,7 +156,7 @@ def _verify(arguments: argparse.Namespace) -> int:
         print(f"Wrong: it fails {len(failing):,} of {outcome.equations:,} equations: {listed}")
     else:
         print(f"Right: it satisfies each of the {outcome.equations:,} equations")
-    return _WRONG_STATUS if failing else 0
+    return process.WRONG_STATUS if failing else 0
 
 
 def _generate(arguments: argparse.Namespace) -> int:

@@ -1,8 +1,20 @@
 """The options that commands share."""
 
 import argparse
+import textwrap
+from typing import Any
 
 from warpmath.errors import InputError
+
+
+def help_page(description: str | None, example: str) -> dict[str, Any]:
+    """The keywords of every parser. Its example stays on one line, so that it can be pasted."""
+    return {
+        "description": textwrap.fill(description or "", 78),
+        "epilog": f"example: {example}",
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,
+    }
 
 
 def add_common(parser: argparse.ArgumentParser) -> None:

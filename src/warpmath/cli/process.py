@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+WRONG_STATUS = 4  # Of a solution or a certificate that fails its check.
 SIGNAL_STATUS_BASE = 128
 # A list makes millions of objects and no cycles. By default Python would scan them over and over.
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
