@@ -26,6 +26,7 @@ __all__ = [
     "bench",
     "digits",
     "ecm",
+    "engine",
     "factor",
     "factor_many",
     "factorial",
@@ -36,7 +37,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from warpmath import digits, ecm, factorial, gemm, mq
+    from warpmath import digits, ecm, engine, factorial, gemm, mq
     from warpmath.devices.report import DeviceStatus, list_devices
     from warpmath.ecm.factoring import Factorization, factor, factor_many
     from warpmath.ecm.factors import Factor
@@ -60,6 +61,7 @@ else:
             "bench": "measuring",
             "digits": "",
             "ecm": "",
+            "engine": "",
             "factor": "ecm.factoring",
             "factor_many": "ecm.factoring",
             "factorial": "",

@@ -5,7 +5,6 @@ job is. What a lease leaves uncovered, for whatever reason, is handed out again.
 """
 
 import logging
-import pickle
 import queue
 import time
 import uuid
@@ -14,6 +13,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
+
+import cloudpickle
 
 from warpmath.devices.base import Device
 from warpmath.devices.remote import RemoteDevice
@@ -69,7 +70,7 @@ class Dispatch:
         books = self._books
         if not books.has_work():
             return
-        self._pickled = self._cluster.link.share(pickle.dumps(self._job))
+        self._pickled = self._cluster.link.share(cloudpickle.dumps(self._job))
         try:
             while not books.must_stop() and (books.has_work() or self._leased):
                 self._cluster.refresh()

@@ -1,0 +1,80 @@
+"""`wm.engine.run`."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from warpmath.devices.base import Device
+from warpmath.engine.adapter import AdaptedJob
+from warpmath.engine.contract import Job
+from warpmath.errors import InputError
+from warpmath.jobs import database, runner, spans
+from warpmath.jobs.events import Found, Progress
+from warpmath.jobs.search import Scope, Search, SearchOptions, SearchResult
+from warpmath.jobs.units import Record
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result(SearchResult):
+    finds: tuple[dict[str, Any], ...]
+    """By ascending item, each once, with those of a journal's earlier runs."""
+    covered: tuple[range, ...]
+    """The items that have been searched."""
+
+
+def run(job: Job, items: range, **options: Unpack[SearchOptions]) -> Result:
+    """Search `items`, or what a journal lacks of them. Every find is checked by `job.verify`.
+
+    Args:
+        job: its key, a worker for each device, and the check of a find.
+        items: consecutive integers from 0 or more. A journal's next run may give others.
+        options: those of every search, such as device, time_limit, journal and cluster.
+
+    Raises:
+        InputError: an argument, a journal or the form of a find cannot be used.
+        DeviceError: a device cannot be used, or keeps giving wrong results.
+    """
+    if not isinstance(items, range) or items.step != 1 or items.start < 0:
+        raise InputError("the items must be a range with a step of 1, from 0 or more")
+    started, adapted = time.monotonic(), AdaptedJob(job)
+    with Search({"command": "engine", "key": adapted.key}, **options) as search:
+        part, title = search.shard.part(items), _spelled(adapted.key)
+        finds: dict[str, Record] = {}
+        devices: list[Device] = []
+
+        def accept(records: Sequence[Record]) -> runner.Verdict:
+            for find in records:
+                if find["item"] in part and (name := database.text(find)) not in finds:
+                    finds[name], found = find, Found(find["item"], _spelled(find))
+                    search.publish([(name, found)])
+                    search.emit(found)
+            return runner.Verdict.CONTINUE
+
+        def report(done: float, rate: float) -> None:
+            size = spans.size(part)
+            left = (size - done) / rate if rate else None
+            search.emit(Progress(title, done / size, rate, "items", left))
+
+        search.describe(adapted, Scope(title, "items", items))
+        if spans.gaps(part, search.journal.covered(adapted.key)):
+            devices = [*search.devices.choose()]
+        try:
+            runner.run(adapted, part, devices, search, accept, report)
+            covered = spans.clip(search.journal.covered(adapted.key), part)
+        except InterruptedError:  # The journal's finds are unread, so none of it may be claimed.
+            covered = ()
+        is_complete = not spans.gaps(part, covered)
+        result = Result(
+            finds=tuple(finds[name] for name in sorted(finds, key=lambda n: (finds[n]["item"], n))),
+            covered=covered,
+            complete=is_complete,
+            stopped="exhausted" if is_complete else search.stop_reason() or "signal",
+            devices=tuple(device.name for device in devices),
+            seconds=time.monotonic() - started,
+        )
+        return search.conclude(result)
+
+
+def _spelled(record: Record) -> str:
+    return " ".join(f"{name}={value}" for name, value in record.items())
