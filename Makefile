@@ -9,10 +9,13 @@ DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*
 CUDA ?= $(if $(DRIVER),$(if $(filter 10 11 12,$(DRIVER)),cuda12,cuda13))
 # The tests compile the CUDA kernels even without a card. NVRTC has no wheels for macOS.
 TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
+# The extra that brings a C++ compiler, if this machine has none.
+COMPILER := $(shell command -v c++ || command -v g++ || command -v clang++)
+TOOLCHAIN := $(if $(COMPILER),,.venv/has-toolchain)
 
 .PHONY: demo test lint
 
-demo: .venv/has-$(or $(CUDA),base)
+demo: .venv/has-$(or $(CUDA),base) $(TOOLCHAIN)
 	$(BIN)/warpmath factor '2^256+1'
 
 test: .venv/has-test .venv/has-cluster .venv/has-pyscf .venv/has-toolchain .venv/has-$(or $(TEST_CUDA),base)

@@ -73,6 +73,7 @@ def test_the_toolchain_extra_is_enough(empty_cache, tmp_path):
     arguments = ["2^128+1", "--b1", 11000, "--b2", 40000, "--sigma", "2:9", "--curves", 1]
     done = warpmath("ecm", *arguments, "--device", "cpu", PATH=str(tmp_path), CXX="")
     assert "59649589127497217" in done.stdout, done.stderr
+    assert "the toolchain extra" in warpmath("devices", PATH=str(tmp_path), CXX="").stdout
 
 
 @pytest.mark.parametrize("compiler", ["/no/compiler", "false"])

@@ -27,6 +27,7 @@ ISA_MACROS = {
 }
 _FLAGS = ("-x", "c++", "-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility=hidden")
 _FLAGS_WITHOUT_RUNTIME = ("-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing")
+_TOOLCHAIN = (sys.executable, "-m", "ziglang", "cc")
 _ADVICE = "install g++ or clang++, or warpmath's `toolchain` extra, or set CXX"
 
 _running: set[subprocess.Popen[str]] = set()
@@ -37,6 +38,10 @@ class Compiler:
     command: tuple[str, ...]
     macros: str
     """Its predefined macros: they give its version and this CPU's real instruction set."""
+
+    @property
+    def name(self) -> str:
+        return "the toolchain extra" if self.command[:-1] == _TOOLCHAIN else self.command[0]
 
     @property
     def isas(self) -> list[str]:
@@ -64,7 +69,7 @@ def find() -> Compiler:
         if path := shutil.which(name):
             return _examine((path,))
     if importlib.util.find_spec("ziglang"):
-        return _examine((sys.executable, "-m", "ziglang", "cc"))
+        return _examine(_TOOLCHAIN)
     raise DeviceError(f"the CPU kernels need a C++ compiler: {_ADVICE}")
 
 
@@ -91,7 +96,7 @@ def _build(command: list[str], source: str) -> bytes:
         text.write_text(source, "utf-8")
         done = _run([*command, str(text), "-o", str(library)])
         if done.returncode != 0:
-            raise DeviceError(f"{command[0]} could not compile a kernel:\n{done.stderr[-2000:]}")
+            raise DeviceError(f"the C++ compiler could not compile a kernel:\n{done.stderr[-2000:]}")
         return library.read_bytes()
 
 

@@ -25,7 +25,7 @@ def list_devices(*, device: str = "auto", threads: int | None = None) -> tuple[D
     selection = Selection(device, threads)
     try:
         host = cpu.CpuDevice(threads)
-        details = f"{host.isa} kernels, {host.wave_items} threads, {host.compiler.command[0]}"
+        details = f"{host.isa} kernels, {host.wave_items} threads, {host.compiler.name}"
         statuses = [DeviceStatus("cpu", True, f"{cpu.model_name()}: {details}")]
     except DeviceError as error:
         statuses = [DeviceStatus("cpu", False, cpu.model_name(), str(error))]
