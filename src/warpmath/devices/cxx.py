@@ -51,7 +51,8 @@ class Compiler:
         """A shared library of `source`."""
         command = [*self.command, *_FLAGS, *_FLAGS_WITHOUT_RUNTIME]
         cache.dump(source, ".cpp", command)
-        return cache.fetch([source, *command, self.macros], ".so", lambda: _build(command, source))
+        inputs = [source, *command, self.macros]
+        return cache.fetch(inputs, ".so", lambda: _build(self.name, command, source))
 
     def load(self, source: str) -> ctypes.CDLL:
         path = self.build(source)
@@ -90,13 +91,13 @@ def _examine(command: tuple[str, ...]) -> Compiler:
     raise DeviceError(f"{shlex.join(command)} is not a working 64-bit C++ compiler: {_ADVICE}")
 
 
-def _build(command: list[str], source: str) -> bytes:
+def _build(name: str, command: list[str], source: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="warpmath-") as folder:
         text, library = Path(folder, "kernels.cpp"), Path(folder, "kernels.so")
         text.write_text(source, "utf-8")
         done = _run([*command, str(text), "-o", str(library)])
         if done.returncode != 0:
-            raise DeviceError(f"the C++ compiler could not compile a kernel:\n{done.stderr[-2000:]}")
+            raise DeviceError(f"{name} could not compile a kernel:\n{done.stderr[-2000:]}")
         return library.read_bytes()
 
 

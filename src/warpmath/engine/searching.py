@@ -47,7 +47,7 @@ def run(job: Job, items: range, **options: Unpack[SearchOptions]) -> Result:
             for find in records:
                 if find["item"] in part and (name := database.text(find)) not in finds:
                     finds[name], found = find, Found(find["item"], _spelled(find))
-                    search.publish([(name, found)])
+                    search.publish([(name, found)], are_many=True)
                     search.emit(found)
             return runner.Verdict.CONTINUE
 
