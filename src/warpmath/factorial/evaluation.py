@@ -12,7 +12,8 @@ from warpmath.factorial.pieces import sections
 from warpmath.factorial.products import PRIMORIAL, Product
 from warpmath.factorial.tensor import TensorReducer
 from warpmath.factorial.trees import TreeReducer
-from warpmath.factorial.workspace import Batch, Work, Workspace, read, share
+from warpmath.factorial.work import Work, share
+from warpmath.factorial.workspace import Batch, Workspace, read
 
 # Making a product's pieces takes as long as multiplying it out for about so many primes, on each
 # thread of the CPU or on a card. Up to then, it is multiplied out.

@@ -11,7 +11,8 @@ from warpmath.devices.base import Buffer, Device
 from warpmath.factorial import programs
 from warpmath.factorial.pieces import Piece, Reached, Stock, piece_bits, pieces, sections
 from warpmath.factorial.products import Product
-from warpmath.factorial.workspace import Batch, Work, Workspace, share
+from warpmath.factorial.work import Work, share
+from warpmath.factorial.workspace import Batch, Workspace
 
 SHELF_BYTES = 16 << 20  # A launch reads no more, so that it stays in the second level of cache.
 _BLOCK_THREADS = 128

@@ -18,7 +18,8 @@ from warpmath.factorial import programs
 from warpmath.factorial.pieces import Reached, Stock, piece_bits, pieces
 from warpmath.factorial.products import Product, Words, paired
 from warpmath.factorial.scaled import Root, child, remainder
-from warpmath.factorial.workspace import Batch, Work, Workspace, read, share
+from warpmath.factorial.work import Work, share
+from warpmath.factorial.workspace import Batch, Workspace, read
 
 _KEPT_BYTES = 96 << 20
 _TRIP_SECTIONS = 3  # Those that need no making share a trip through the trees, of up to 35 s.

@@ -13,7 +13,8 @@ from warpmath.factorial.formula import Formula
 from warpmath.factorial.notes import Notes
 from warpmath.factorial.pieces import MOST_SIEVED_STEP
 from warpmath.factorial.products import PRIMORIAL, Product, Words, prime_segments
-from warpmath.factorial.workspace import Batch, Work, Workspace, read, share
+from warpmath.factorial.work import Work, share
+from warpmath.factorial.workspace import Batch, Workspace, read
 from warpmath.jobs.units import Record
 
 SPARE_HITS = 1 << 17  # Beyond one for each prime, which is the most that a single step can give.

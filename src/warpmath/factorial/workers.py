@@ -28,7 +28,8 @@ from warpmath.factorial.programs import TERM_BITS
 from warpmath.factorial.records import record
 from warpmath.factorial.sources import Source
 from warpmath.factorial.walking import Walker
-from warpmath.factorial.workspace import Batch, Work, Workspace, read, share
+from warpmath.factorial.work import Work, share
+from warpmath.factorial.workspace import Batch, Workspace, read
 from warpmath.jobs import spans
 from warpmath.jobs.units import Snapshot, Step, UnitTooLarge
 

@@ -1,8 +1,7 @@
 """A device with the common kernels, and with buffers that last from one unit to the next."""
 
-from collections.abc import Callable, Generator, Hashable
-from contextlib import closing
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +10,6 @@ from warpmath.devices.base import CUDA, Buffer, Device, pack
 from warpmath.devices.scratch import Scratch
 from warpmath.factorial.products import Words
 from warpmath.factorial.programs import common_source
-
-_Outcome = TypeVar("_Outcome")
-Work = Generator[float, None, _Outcome]
-"""Long work. It yields the fraction that is done, and can be closed whenever it does."""
 
 
 class Batch(NamedTuple):
@@ -63,15 +58,3 @@ def read(buffer: Buffer, count: int) -> Words:
     if count:
         buffer.read_into(words)
     return words
-
-
-def share(work: Work[_Outcome], start: float, size: float) -> Work[_Outcome]:
-    """`work`, as that part of something larger."""
-    with closing(work):
-        while True:
-            try:
-                fraction = next(work)
-            except StopIteration as end:
-                outcome: _Outcome = end.value
-                return outcome
-            yield start + size * min(fraction, 1)
