@@ -10,12 +10,11 @@ from operator import add
 from pathlib import Path
 
 from warpmath.errors import InputError
+from warpmath.files import FilePath
 from warpmath.jobs import overview, spans
 from warpmath.jobs.events import Found
 from warpmath.jobs.overview import Overview
 from warpmath.jobs.search import Scope, Stopped
-
-FilePath = str | os.PathLike[str]
 
 _log = logging.getLogger(__name__)
 

@@ -1,8 +1,20 @@
 """The options that commands share."""
 
 import argparse
+import textwrap
+from typing import Any
 
 from warpmath.errors import InputError
+
+
+def help_page(description: str | None, example: str) -> dict[str, Any]:
+    """The keywords of every parser. Its example stays on one line, so that it can be pasted."""
+    return {
+        "description": textwrap.fill(description or "", 78),
+        "epilog": f"example: {example}",
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,
+    }
 
 
 def add_common(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +73,7 @@ def threads(arguments: argparse.Namespace) -> int | None:
 
 def _listed(path: str) -> list[str]:
     from warpmath.arith.expression import evaluated
-    from warpmath.textfile import TextFile
+    from warpmath.files.textfile import TextFile
 
     expressions, bits = list[str](), 0
     with TextFile(path) as file:

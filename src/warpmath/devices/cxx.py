@@ -27,6 +27,7 @@ ISA_MACROS = {
 }
 _FLAGS = ("-x", "c++", "-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility=hidden")
 _FLAGS_WITHOUT_RUNTIME = ("-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing")
+_TOOLCHAIN = (sys.executable, "-m", "ziglang", "cc")
 _ADVICE = "install g++ or clang++, or warpmath's `toolchain` extra, or set CXX"
 
 _running: set[subprocess.Popen[str]] = set()
@@ -39,6 +40,10 @@ class Compiler:
     """Its predefined macros: they give its version and this CPU's real instruction set."""
 
     @property
+    def name(self) -> str:
+        return "the toolchain extra" if self.command[:-1] == _TOOLCHAIN else self.command[0]
+
+    @property
     def isas(self) -> list[str]:
         return [isa for isa, macro in ISA_MACROS.items() if f"#define {macro} " in self.macros]
 
@@ -46,7 +51,8 @@ class Compiler:
         """A shared library of `source`."""
         command = [*self.command, *_FLAGS, *_FLAGS_WITHOUT_RUNTIME]
         cache.dump(source, ".cpp", command)
-        return cache.fetch([source, *command, self.macros], ".so", lambda: _build(command, source))
+        inputs = [source, *command, self.macros]
+        return cache.fetch(inputs, ".so", lambda: _build(self.name, command, source))
 
     def load(self, source: str) -> ctypes.CDLL:
         path = self.build(source)
@@ -64,7 +70,7 @@ def find() -> Compiler:
         if path := shutil.which(name):
             return _examine((path,))
     if importlib.util.find_spec("ziglang"):
-        return _examine((sys.executable, "-m", "ziglang", "cc"))
+        return _examine(_TOOLCHAIN)
     raise DeviceError(f"the CPU kernels need a C++ compiler: {_ADVICE}")
 
 
@@ -85,13 +91,13 @@ def _examine(command: tuple[str, ...]) -> Compiler:
     raise DeviceError(f"{shlex.join(command)} is not a working 64-bit C++ compiler: {_ADVICE}")
 
 
-def _build(command: list[str], source: str) -> bytes:
+def _build(name: str, command: list[str], source: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="warpmath-") as folder:
         text, library = Path(folder, "kernels.cpp"), Path(folder, "kernels.so")
         text.write_text(source, "utf-8")
         done = _run([*command, str(text), "-o", str(library)])
         if done.returncode != 0:
-            raise DeviceError(f"{command[0]} could not compile a kernel:\n{done.stderr[-2000:]}")
+            raise DeviceError(f"{name} could not compile a kernel:\n{done.stderr[-2000:]}")
         return library.read_bytes()
 
 
