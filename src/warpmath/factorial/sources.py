@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from warpmath.arith import sieve
 from warpmath.devices.cpu import CpuDevice
+from warpmath.errors import CheckError
 from warpmath.factorial import programs
 from warpmath.factorial.products import Words
 from warpmath.factorial.workspace import Batch, Workspace, read
@@ -66,7 +67,10 @@ class Interval:
             capacity = count
             found, count = space.listing(name, capacity, space.launch, "sift", items, *given)
         if needs_proof:
+            capacity = count
             found, count = space.listing("primes", count, space.launch, "prove", count, found, 1)
+            if count > capacity:
+                raise CheckError("it proved more primes than it was given")
         return Batch(found, count, last)
 
 
