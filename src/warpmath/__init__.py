@@ -12,6 +12,7 @@ from warpmath.errors import DeviceError, InputError, WarpmathError
 __version__ = "0.1.0"
 __all__ = [
     "Coverage",
+    "DeviceCheck",
     "DeviceError",
     "DeviceStatus",
     "Factor",
@@ -24,6 +25,7 @@ __all__ = [
     "Status",
     "WarpmathError",
     "bench",
+    "check_devices",
     "digits",
     "ecm",
     "factor",
@@ -37,6 +39,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from warpmath import digits, ecm, factorial, gemm, mq
+    from warpmath.checking import DeviceCheck, check_devices
     from warpmath.devices.report import DeviceStatus, list_devices
     from warpmath.ecm.factoring import Factorization, factor, factor_many
     from warpmath.ecm.factors import Factor
@@ -49,6 +52,7 @@ else:
         __name__,
         {
             "Coverage": "journals",
+            "DeviceCheck": "checking",
             "DeviceStatus": "devices.report",
             "Factor": "ecm.factors",
             "Factorization": "ecm.factoring",
@@ -58,6 +62,7 @@ else:
             "Progress": "jobs.events",
             "Status": "journals",
             "bench": "measuring",
+            "check_devices": "checking",
             "digits": "",
             "ecm": "",
             "factor": "ecm.factoring",

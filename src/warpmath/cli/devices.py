@@ -5,23 +5,46 @@ import json
 from dataclasses import asdict
 
 from warpmath.cli import options
+from warpmath.errors import DeviceError, InputError, printable
 
-EXAMPLE = "warpmath devices --json"
+EXAMPLE = "warpmath devices --test"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--test", action="store_true", help="check every engine on each, with random problems")
+    add("--seed", metavar="N", help="with --test: repeat the problems of an earlier run")
     options.add_common(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from warpmath import checking
     from warpmath.devices.report import list_devices
 
-    statuses = list_devices(device=arguments.device, threads=options.threads(arguments))
-    if arguments.json:
-        print(json.dumps({"devices": [asdict(status) for status in statuses]}))
-        return 0
+    if arguments.seed is not None and not arguments.test:
+        raise InputError("--seed needs --test")
+    seed, threads = checking.read_seed(arguments.seed), options.threads(arguments)
+    statuses = list_devices(device=arguments.device, threads=threads)
+    report = {"devices": [asdict(status) for status in statuses]}
+
+    def show(line: str) -> None:
+        if not arguments.json:
+            print(line, flush=True)
+
     for status in statuses:
         advice = f": {status.advice}" if status.advice else ""
         state = "ready" if status.usable else "unusable"
-        print(f"{status.device:8}{state:10}{status.description}{advice}")
+        show(f"{status.device:8}{state:10}{status.description}{advice}")
+    failed = []
+    if arguments.test:
+        show(f"\nself-checks with --seed {seed}")
+        for check in checking.check_each(arguments.device, threads, seed):
+            outcome = "passed" if check.fault is None else f"FAILED: {printable(check.fault)}"
+            show(f"{check.device:8}{check.engine:10}{outcome}")
+            report.setdefault("checks", []).append(asdict(check))
+            failed += [f"{check.engine} on {check.device}"] * (check.fault is not None)
+    if arguments.json:
+        print(json.dumps(report), flush=True)
+    if failed:
+        raise DeviceError(f"self-checks failed with --seed {seed}: {', '.join(failed)}")
     return 0

@@ -1,0 +1,37 @@
+"""Lifting in a random window of exponents, against the low digits of each of its powers."""
+
+from collections.abc import Iterator
+from random import Random
+
+import gmpy2
+
+from warpmath import trial
+from warpmath.devices.base import Device
+from warpmath.digits import planner
+from warpmath.digits.costs import Machine
+from warpmath.digits.job import StageJob
+from warpmath.digits.question import Question
+from warpmath.digits.tree import Shape
+
+_EXPONENTS, _DIGITS = 500_000, 22  # About 100 of them pass.
+_STARTS = (10**15, 10**18)
+
+
+def check(device: Device, rng: Random) -> None:
+    start = rng.randrange(*_STARTS)
+    exponents, shape = range(start, start + _EXPONENTS), Shape(Question(2, 3, (0, 1)), start)
+    stage = planner.outline(shape, exponents, _DIGITS, None, "lift")
+    stage = planner.with_node_depth(shape, stage, Machine.fastest([device]))
+    job = StageJob("check", shape, stage, _DIGITS, "lift", rng.getrandbits(62))
+    steps = trial.steps(job, range(job.items.count), device)
+    found = [reading[0] for step in steps for find in step.finds for reading in find["readings"]]
+    trial.require(sorted(found) == [*_passes(exponents)], "its list of exponents is wrong")
+
+
+def _passes(exponents: range) -> Iterator[int]:
+    modulus = 3**_DIGITS
+    power = gmpy2.powmod(2, exponents.start, modulus)
+    for n in exponents:
+        if "2" not in power.digits(3):
+            yield n
+        power = 2 * power % modulus

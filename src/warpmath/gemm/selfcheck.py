@@ -1,0 +1,25 @@
+"""A random product in many tiles, against NumPy's arithmetic on integers, which uses no BLAS."""
+
+from random import Random
+
+import numpy as np
+
+from warpmath import trial
+from warpmath.devices.base import CUDA, Device
+from warpmath.gemm.context import Context
+
+_SIDES = range(300, 500)
+_LARGEST = 1 << 20  # Sums then fill most of a double, and are exact in any order.
+_DEVICE_BYTES = 400_000  # Less than any one of the matrices.
+
+
+def check(device: Device, rng: Random) -> None:
+    (m, n, k), alpha, beta = rng.sample(_SIDES, 3), rng.randint(1, 4), rng.randint(1, 4)
+    draw = np.random.default_rng(rng.getrandbits(64)).integers
+    a, b, c = (draw(-_LARGEST, _LARGEST, shape) for shape in ((m, k), (k, n), (m, n)))
+    # With gaps between their elements, even the CPU has to copy them tile by tile.
+    left, right, result = (np.stack((x, x), -1).astype(np.float64)[..., 0] for x in (a, b, c))
+    threads = None if device.isa == CUDA else device.wave_items
+    with Context(device.label, _DEVICE_BYTES, cpu_threads=threads, min_flops=0) as context:
+        context.dgemm(alpha, left, right, beta, result)
+    trial.require(np.array_equal(result, alpha * a @ b + beta * c), "its product is wrong")
