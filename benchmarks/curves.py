@@ -1,6 +1,6 @@
 """The rates of ECM's two stages, with every answer checked. docs/performance.md has the figures.
 
-python benchmarks/curves.py stage1 special stage2 stretch checks compile --device cuda
+python benchmarks/curves.py stage1 special stage2 stretch expected checks compile --device cuda
 python benchmarks/curves.py peer --gmp-ecm /usr/bin/ecm
 """
 
@@ -17,16 +17,17 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 from gmpy2 import mpz
 
 from warpmath.arith.expression import evaluate
 from warpmath.devices.base import Device
 from warpmath.devices.cpu import CpuDevice
-from warpmath.ecm import costs, memory, shapes
+from warpmath.ecm import costs, memory, planner, probability, shapes
 from warpmath.ecm.batch import Batch
 from warpmath.ecm.curves import Curve, Sigma
 from warpmath.ecm.lineup import Grid, Roster
-from warpmath.ecm.planner import Effort
+from warpmath.ecm.parameters import DEFAULT_PARAM
 from warpmath.ecm.programs import Kernels, Slot
 from warpmath.ecm.rates import Rates
 from warpmath.ecm.stages import Stages
@@ -35,6 +36,7 @@ import support
 from support import BRENT_PRIME, BRENT_SIGMA, STEPS_AT_1E6, Row, composite, require
 
 BATCH_SECONDS = 2.5
+FACTOR_DIGITS = (35, 40)
 HOST = ProcessPoolExecutor(1, get_context("spawn"))  # Works out answers while the device is timed.
 
 
@@ -102,11 +104,38 @@ def stretch(options: argparse.Namespace) -> Iterator[Row]:
             yield {"stage": 2, "b2": b2, "batch s": total, "curves/s": count / total}
 
 
+def expected(options: argparse.Namespace) -> Iterator[Row]:
+    """The expected time to a factor of 35 and of 40 digits in 500 bits, in whole batches.
+
+    A batch is timed with both stages and its checks. If the model gives one curve the chance c,
+    1 / (1 - (1 - c)^curves) batches are expected. The last rows have the best of the bounds.
+    """
+    kernels, rows = _kernels(support.device(options), n := composite(500)), []
+    rates, sigma = Rates.of(kernels), Sigma(DEFAULT_PARAM, 1000)
+    _timed_batch(kernels, n, sigma, kernels.wave_curves, 100, 10_000)  # Loads the kernels.
+    for b1 in map(int, options.bounds):
+        b2, times = planner.default_b2(b1, DEFAULT_PARAM), {}
+        chances = probability.success(np.array(FACTOR_DIGITS, float), b1, b2, DEFAULT_PARAM)
+        products = costs.curve_products(b1, b2, DEFAULT_PARAM)
+        for digits, chance in zip(FACTOR_DIGITS, chances.tolist(), strict=True):
+            batches = {size: 1 / (1 - (1 - chance) ** size) for size in rates.batch_sizes(products)}
+            count = min(batches, key=lambda size: batches[size] * rates.seconds(size, products))
+            if count not in times:
+                times[count] = sum(_timed_batch(kernels, n, sigma, count, b1, b2)[:2])
+            row = {"digits": digits, "b1": b1, "b2": b2, "curves": count, "batch s": times[count]}
+            row |= {"expected curves": 1 / chance, "expected batches": batches[count]}
+            rows.append(row | {"expected s": batches[count] * times[count]})
+            yield rows[-1]
+    for digits in FACTOR_DIGITS:
+        own = (row for row in rows if row["digits"] == digits)
+        yield {"bounds": "best"} | min(own, key=lambda row: row["expected s"])
+
+
 def checks(options: argparse.Namespace) -> Iterator[Row]:
     """The checks' share of the shortest batches that `factor` plans; the median of three."""
     for bits in options.bits or (250, 500, 1000):
         kernels = _kernels(support.device(options), n := composite(bits))
-        plan, shares = Effort([]).plan(bits // 7, [Rates.of(kernels)]), []
+        plan, shares = planner.Effort([]).plan(bits // 7, [Rates.of(kernels)]), []
         for _ in range(3):
             *times, stages = _timed_batch(
                 kernels, n, Sigma(2, 3 << 30), plan.curves, plan.b1, plan.b2
@@ -151,7 +180,8 @@ def peer(options: argparse.Namespace) -> Iterator[Row]:
                 count = kernels.wave_curves
                 ours.append(count / _timed_batch(kernels, n, sigma, count, b1, 0, x)[0])
             rate, their_rate = statistics.median(ours), statistics.median(theirs)
-            yield {"isa": isa, "n": name, "curves/s at 1e5": rate, "ratio": rate / their_rate}
+            rates = {"curves/s at 1e5": rate, "peer curves/s at 1e5": their_rate}
+            yield {"isa": isa, "n": name} | rates | {"ratio": rate / their_rate}
 
 
 def _kernels(device: Device, n: mpz) -> Kernels:
@@ -205,11 +235,13 @@ def _gmp_ecm(program: str, n: mpz, sigma: Sigma, b1: int) -> tuple[float, mpz]:
 
 
 def main() -> None:
-    parts = (stage1, special, stage2, stretch, checks, compile, peer)
+    parts = (stage1, special, stage2, stretch, expected, checks, compile, peer)
     parser = support.parser(__doc__, parts)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--bits", type=int, nargs="+", help="the sizes of modulus")
     parser.add_argument("--b1", type=int, default=100_000, help="for `stage2`")
+    bounds = (15e4, 25e4, 5e5, 1e6)
+    parser.add_argument("--bounds", type=float, nargs="+", default=bounds, help="B1 for `expected`")
     parser.add_argument("--isa", nargs="+", help="for `peer`; by default all that this CPU runs")
     parser.add_argument("--gmp-ecm", default="ecm", metavar="PATH", help="for `peer`")
     options = parser.parse_args()
