@@ -52,8 +52,8 @@ def trees(options: argparse.Namespace) -> Iterator[Row]:
         width = 30 * 10**6 + 20 * 10**6 * threads
         row, _ = _timed(each, MODEL, range(KNOWN_FACTOR, KNOWN_FACTOR + width), KNOWN_FACTOR)
         net = row["primes/s"] * row["s"] / (row["s"] - _set_up(each)[0])
-        yield {"threads": threads} | row | {"primes/s after set-up": net}
-        yield {"threads": threads, "peer primes/s after set-up": peer, "ratio": net / peer}
+        row |= {"primes/s after set-up": net, "peer primes/s after set-up": peer}
+        yield {"threads": threads} | row | {"ratio": net / peer}
 
 
 def family(options: argparse.Namespace) -> Iterator[Row]:

@@ -48,7 +48,11 @@ def shapes(options: argparse.Namespace) -> Iterator[Row]:
         "oov v v": (o * o * v, v, v),
         "v v oov": (v, v, o * o * v),
     }.items():
-        yield {"m n k": name} | _compared(options, *_operands(*shape))
+        yield (
+            {"shape": name}
+            | dict(zip("mnk", shape, strict=True))
+            | _compared(options, *_operands(*shape))
+        )
 
 
 def small(options: argparse.Namespace) -> Iterator[Row]:

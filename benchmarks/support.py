@@ -30,6 +30,7 @@ def parser(description: str, parts: Sequence[Part]) -> argparse.ArgumentParser:
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     made.add_argument("parts", nargs="+", choices=[part.__name__ for part in parts])
+    made.add_argument("--rows", metavar="FILE", help="also append each row to it, as JSON")
     return made
 
 
@@ -38,6 +39,9 @@ def report(parts: Sequence[Part], options: argparse.Namespace) -> None:
         for row in next(part for part in parts if part.__name__ == name)(options):
             cells = (f"{k} {v:.4g}" if isinstance(v, float) else f"{k} {v}" for k, v in row.items())
             print(f"{name}: {', '.join(cells)}", flush=True)
+            if options.rows:
+                with open(options.rows, "a") as file:
+                    print(json.dumps(row, default=str), file=file)
 
 
 def device(options: argparse.Namespace) -> Device:

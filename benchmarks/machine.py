@@ -1,0 +1,70 @@
+"""This machine's hardware and versions, without its name or any of its paths."""
+
+import hashlib
+import os
+import platform
+import re
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import gmpy2
+
+import warpmath
+from warpmath.devices.base import CUDA
+from warpmath.devices.cpu import CpuDevice, model_name
+from warpmath.devices.selection import Selection
+
+from support import Row
+
+_LIBRARIES = re.compile(r"numpy|scipy|gmpy2|pyscf|distributed|cupy.*|cuda-bindings|nvidia-cublas.*")
+
+
+def describe(device: str) -> dict[str, Row]:
+    """`device` is as `--device` spells it."""
+    cpu, cards = CpuDevice(), [card for card in Selection(device).choose() if card.isa == CUDA]
+    hardware = {
+        "cpu": model_name(),
+        "instructions": cpu.isa,
+        "threads": cpu.wave_items,
+        "memory GB": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9),
+        "cards": [card.model for card in cards],
+        "driver": None,
+    }
+    version = re.search(r'#define __VERSION__ "(.*)"', cpu.compiler.macros)[1]
+    installed = {each.name: each.version for each in metadata.distributions() if each.name}
+    versions = {
+        "warpmath": warpmath.__version__,
+        "commit": _first_line("git", "describe", "--always", "--dirty", "--exclude=*"),
+        "python": platform.python_version(),
+        "compiler": version if "__clang__" in cpu.compiler.macros else f"GCC {version}",
+        "nvrtc": None,
+        "libraries": {
+            name: installed[name] for name in sorted(installed) if _LIBRARIES.fullmatch(name)
+        },
+        "gmp": gmpy2.mp_version(),
+    }
+    if cards:
+        from warpmath.devices import nvrtc
+
+        query = ("--query-gpu=driver_version", "--format=csv,noheader")
+        hardware["driver"] = _first_line("nvidia-smi", *query)
+        versions["nvrtc"] = "{}.{}".format(*nvrtc.version())
+    return {"hardware": hardware, "versions": versions}
+
+
+def peer_version(name: str, path: str) -> str:
+    """GMP-ECM gives its own. Another program is known by its digest."""
+    banner = _first_line(path, "1", "0", stdin="3\n") if name == "gmp-ecm" else None
+    if found := re.match(r"GMP-ECM \S+( \[configured with .*?\])?", banner or ""):
+        return found[0]
+    return f"SHA-256 {hashlib.sha256(Path(path).read_bytes()).hexdigest()}"
+
+
+def _first_line(*words: str, stdin: str = "") -> str | None:
+    with suppress(OSError, IndexError):
+        here = Path(__file__).parent
+        done = subprocess.run(words, input=stdin, capture_output=True, text=True, cwd=here)
+        return done.stdout.splitlines()[0]
+    return None
