@@ -58,7 +58,7 @@ def read(path: Path) -> Overview | None:
 
 
 def _read(path: Path, uri: str) -> Overview | None:
-    with closing(sqlite3.connect(uri, 60, isolation_level=None, uri=True)) as connection:
+    with closing(sqlite3.connect(uri, timeout=60, isolation_level=None, uri=True)) as connection:
         connection.execute("BEGIN")
         if not (version := database.version(connection, path)):
             return None
