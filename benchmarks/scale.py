@@ -105,11 +105,14 @@ def stops(options: argparse.Namespace) -> Iterator[Row]:
             times, words = [], (*words, "--device", options.device, "--journal", f"{folder}/{name}")
             for cache in (f"{folder}/cache", None, None, None):
                 child = _start(words, **{"WARPMATH_CACHE": cache} if cache else {})
-                time.sleep(rng.uniform(1.0, 1.5) if cache else rng.uniform(2, 5))
+                while not os.path.exists(f"{folder}/{name}-lock") and child.poll() is None:
+                    time.sleep(0.01)
+                time.sleep(rng.uniform(0.3, 0.8) if cache else rng.uniform(2, 5))
                 child.terminate()
-                started, (out, _) = time.perf_counter(), child.communicate()
+                started, (out, said) = time.perf_counter(), child.communicate()
                 times.append(time.perf_counter() - started)
-                require(child.returncode == 143 and json.loads(out)["stopped"] == "signal", name)
+                require(child.returncode == 143, f"{name}: {child.returncode}, {said.decode()}")
+                require(json.loads(out)["stopped"] == "signal", name)
             yield {"engine": name, "seconds": max(times)}
 
 
@@ -159,7 +162,7 @@ def _searches(folder: Path, scale: int) -> dict[str, tuple[tuple[object, ...], l
 
 def _start(words: tuple[object, ...], **environment: str) -> subprocess.Popen[bytes]:
     program = [sys.executable, "-m", "warpmath", *map(str, words), "--json", "--quiet"]
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(program, env=os.environ | environment, **streams)
 
 

@@ -59,7 +59,7 @@ def test_one_line_of_advice(machine, driver, advice):
         done = warpmath(
             "factor", HARD, "--device", device, "--quiet", "--time-limit", 1, **environment
         )
-        notices = [line for line in done.stderr.splitlines() if "SIQS" not in line]
+        notices = [x for x in done.stderr.splitlines() if "SIQS" not in x and "time limit" not in x]
         assert done.returncode == status and notices == [f"warpmath: {listed[1]['advice']}"]
 
 

@@ -4,11 +4,13 @@ import json
 import sqlite3
 import threading
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
 import warpmath as wm
 from warpmath.cli.main import main
+from warpmath.jobs.shards import Shard
 
 from factorials import family_factors, pairs, primes_in
 
@@ -195,11 +197,9 @@ def test_a_resumed_search_equals_a_straight_one(device, on, folder):
 
 
 def test_first_after_a_resume_fills_the_gaps_below(folder):
-    wm.factorial.sieve("100!+1", primes=200_000, journal="j")
-    with closing(sqlite3.connect("j")) as database, database:
-        database.execute("UPDATE jobs SET covered = '[[20000,200001]]'")
-        database.execute("DELETE FROM finds WHERE find NOT LIKE '%149239%'")
-        database.execute("DELETE FROM header WHERE name = 'factors'")
+    with mock.patch.object(Shard, "part", lambda self, items: items[19_998:]):
+        later = wm.factorial.sieve("100!+1", primes=200_000, journal="j")
+    assert pairs(later) == [(149239, "100!+1")]
     result = wm.factorial.sieve("100!+1", primes=200_000, journal="j", first=True)
     assert pairs(result) == [(101, "100!+1")]
 

@@ -17,7 +17,7 @@ STREAMING_SLOTS = 4  # Panels of an operand in flight. Fewer would not ride out 
 TILE_SLOTS = 2  # One tile is sent back while the next is computed.
 
 # An H100 and its host. A slower card hides its copies under the same plans all the better.
-_FLOPS_A_SECOND, _BYTES_A_SECOND = 55e12, 40e9
+_FLOPS_A_SECOND, _BYTES_A_SECOND = 55e12, 30e9
 _STEP_SECONDS, _TILE_SECONDS, _SECONDS_TO_ALLOCATE_A_BYTE = 1e-4, 3e-4, 3e-13
 _IDLE_ELEMENTS = 1e6  # Of C: half a wave of the card's thread blocks is lost in each step.
 _IDLE_DEPTH = 48  # What reading and writing a tile costs a step, as more depth.
