@@ -61,7 +61,7 @@ def workers(options: argparse.Namespace) -> Iterator[Row]:
             client.wait_for_workers(count)
             for name, (words, keys) in searches.items():
                 words = (*words, "--device", "cpu", "--cluster", address)
-                _stopped(words, "--time-limit", 4)  # It compiles.
+                _stopped(words, "--time-limit", 3)  # It compiles.
                 seconds, report = command(*words)
                 answer = [report.get("results", [report])[0][key] for key in keys]
                 first, expected = runs.setdefault(name, (seconds, answer))
@@ -146,14 +146,14 @@ def together(options: argparse.Namespace) -> Iterator[Row]:
 
 
 def _searches(folder: Path, scale: int) -> dict[str, tuple[tuple[object, ...], list[str]]]:
-    """About 25 s of one thread, times `scale`; and the keys of the answer."""
-    n = 39 + scale.bit_length()
+    """About a minute of one thread, times `scale`; and the keys of the answer."""
+    n = 41 + scale.bit_length()
     write_fukuoka(wm.mq.generate(n, n, seed=1).system, folder / "system", 1)
-    level, below = 28 + 2 * (scale.bit_length() - 1), f"2*3^{34 + scale.bit_length()}"
-    family = ("n!+-1", "--n", "100000..200000", "--primes", f"1e9..1e9+{scale}*25e6")
+    level, below = 28 + 2 * scale.bit_length(), f"2*3^{37 + scale.bit_length()}"
+    family = ("n!+-1", "--n", "100000..200000", "--primes", f"1e9..1e9+{scale}*5e7")
     return {
         "factor": (("factor", N, "--digits", level), ["factors"]),
-        "ecm": (("ecm", N, "--b1", "5e4", "--curves", 1600 * scale), ["curves", "finds"]),
+        "ecm": (("ecm", N, "--b1", "5e4", "--curves", 3200 * scale), ["curves", "finds"]),
         "mq": (("mq", "solve", folder / "system", "--all", "--method", "fes"), ["solutions"]),
         "digits": (("digits", "--below", below), ["solutions", "records"]),
         "factorial": (("factorial", *family), ["factors"]),
