@@ -5,6 +5,7 @@
 
 #define __CUDACC__
 #define __device__
+#define __shared__ static
 #define __forceinline__ inline
 #define __noinline__ __attribute__((noinline))
 #define WM_BLOCK_THREADS 128
@@ -110,6 +111,7 @@ __noinline__ static void mma(unsigned* const (&d)[M / 4], const unsigned (&a)[M 
   }
 }
 
+static void __syncwarp() { gather(0); }
 static void __syncthreads() {}  // Warps run one after another, so it may serve only to pace them.
 static unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 255) * (b >> shift & 255);

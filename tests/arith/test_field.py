@@ -41,6 +41,7 @@ WM_KERNEL(exercise, Arguments) {
 }
 """
 SLOTS = 12
+AS_TURING = "#undef WM_TILE_ARCH\n#define WM_TILE_ARCH 750\n"
 
 
 def boundaries(isa, most_bits, **options):
@@ -69,7 +70,7 @@ def operands(layout, n, rng):
         edges = [0, 1, n - 1, n, n - layout.radix % n, bound - 1, ones, ones ^ ones >> 32]
         return rng.choice(edges) % bound if rng.random() < 0.25 else rng.randrange(bound)
 
-    return draw(8 * n), draw(8 * n), draw(4 * n + 1), draw(short_radix(layout))
+    return draw(7 * n), draw(9 * n), draw(4 * n + 1), draw(short_radix(layout))
 
 
 def check(layout, n, inputs, total, difference, product, square, short_product):
@@ -97,9 +98,12 @@ def exercise(device, layout, shortest, longest, form=None):
         words[:4] = [layout.from_integers(column, groups) for column in zip(*inputs, strict=True)]
         words[SLOTS] = layout.from_integers(numbers, groups)
         slot, group = words[0].size, words[0, 0].size
-        with device.allocate(words.nbytes) as buffer, device.allocate(words.nbytes) as spare:
+        with (
+            device.allocate(words.nbytes) as buffer,
+            device.allocate(words.nbytes) as spare,
+            layout.modulus_on(device, numbers[0]) as modulus,
+        ):
             buffer.write(words)
-            modulus = layout.modulus(numbers[0])
             if layout.own_moduli:
                 modulus = struct.pack("3Q", spare.address, group, MODULUS_SLOTS * group)
                 given = struct.pack("3Q", buffer.address + words[:SLOTS].nbytes, 0, group)
@@ -141,6 +145,13 @@ def test_every_size_class_of_the_gpu_at_its_edges(card, part):
         cases = [case for case in cases if case[0].team == 1] + cases[31:72:5]
     for case in cases[part::8]:
         exercise(card, *case)
+
+
+@pytest.mark.parametrize("bits", [250, 506, 1050])
+def test_a_card_without_fast_tensor_cores_reduces_by_rows(card, bits, monkeypatch):
+    load = card.load
+    monkeypatch.setattr(card, "load", lambda text: load(AS_TURING + text))
+    exercise(card, Layout.choose("cuda", bits), bits - 20, bits)
 
 
 @pytest.mark.parametrize(("team", "limbs"), [(2, 2), (2, 7), (4, 3), (8, 2), (16, 5), (32, 8)])

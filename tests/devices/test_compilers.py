@@ -48,7 +48,8 @@ def test_a_compiler_error_names_its_line(device):
 
 
 SHAPES = {
-    "one thread": Shape(Layout.choose("cuda", 1024)),
+    "one thread": Shape(Layout.choose("cuda", 1000)),
+    "one thread, in line": Shape(Layout.choose("cuda", 440)),
     "a list": Shape(Layout.choose("cuda", 250, own_moduli=True)),
     "a team": Shape(Layout.choose("cuda", 2000)),
     "a short batch": Shape(Layout.choose("cuda", 500, team=8)),
@@ -58,14 +59,17 @@ SHAPES = {
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_every_cuda_kernel_compiles_and_no_hot_one_spills(nvrtc, architecture, shape):
+def test_every_cuda_kernel_compiles_and_the_hot_ones_keep_to_registers(nvrtc, architecture, shape):
     text = kernel_source(SHAPES[shape])
     kernels = nvrtc.kernel_names(text)
     cubin, log = nvrtc.compile(nvrtc.with_entries(text, kernels), architecture)
     usage = r"properties for (\w+)\n.*?(\d+) bytes spill stores.*\n.*Used (\d+) registers"
     spills = {name: int(spilled) for name, spilled, _ in re.findall(usage, log)}
     assert cubin.startswith(b"\x7fELF") and spills.keys() == set(kernels)
-    assert spills["ladder"] == spills["multiply_pairs"] == 0
+    # The tensor cores' operands may push out a few residues, and are worth that.
+    layout = SHAPES[shape].layout
+    has_tiles = layout.has_matrix and not SHAPES[shape].form and architecture >= 80
+    assert max(spills["ladder"], spills["multiply_pairs"]) <= has_tiles * 3 * layout.residue_bytes
 
 
 def test_the_toolchain_extra_is_enough(empty_cache, tmp_path):

@@ -1,15 +1,17 @@
 """How residues are cut into limbs and laid side by side, for each instruction set."""
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmath.arith import ptx, ptx_team
+from warpmath.arith import matrix, ptx, ptx_team
 from warpmath.arith.special import Form
-from warpmath.devices.base import CUDA
+from warpmath.devices.base import CUDA, Device
 
 SPARE_BITS = 6  # R >= 64 N, so sums go into products unreduced. See kernels/field.h.
 SHORT_BITS = 32  # The least width of a short product's second factor.
@@ -19,6 +21,7 @@ CUDA_MAX_LIMBS = 33  # A thread's registers hold no more.
 CUDA_MAX_BITS = TEAMS[-1] * CUDA_MAX_LIMBS * 32 - SPARE_BITS
 _MOST_LIMBS_WITH_OWN_MODULUS = 24  # Alone, a thread then needs registers for N and 4N too.
 _MOST_LIMBS_IN_A_TEAM = 21  # More are slower than twice the threads. The largest team has to.
+_MATRIX_LIMBS = (8, *range(14, CUDA_MAX_LIMBS + 1))  # The others fill too little of its blocks.
 _VECTOR_MAX_BITS = 50_000  # IFMA's 64-bit column sums would overflow, and vectors leave the cache.
 _MIN_LIMBS, _MIN_LIMBS_IN_A_TEAM = 3, 2
 _WIDTHS = {CUDA: 32, "avx512ifma": 8, "avx512": 8, "avx2": 4, "portable": 1}
@@ -102,6 +105,11 @@ class Layout:
         """Montgomery's R."""
         return 1 << self.radix_bits
 
+    @property
+    def has_matrix(self) -> bool:
+        """Whether a card's tensor cores may reduce the products. See kernels/matrix.h."""
+        return self.isa == CUDA and not self.own_moduli and self.limbs in _MATRIX_LIMBS
+
     def headers(self, form: Form | None = None) -> dict[str, str]:
         """The generated headers that kernels/field.h includes. With `form`, N must be that."""
         power, plus = (form.power, form.sign > 0) if form else (0, False)
@@ -110,17 +118,22 @@ class Layout:
             f"#define WM_LIMBS {self.limbs}\n"
             f"#define WM_TEAM {self.team}\n"
             f"#define WM_OWN_MODULI {self.own_moduli:d}\n"
+            f"#define WM_HAS_MATRIX {self.has_matrix:d}\n"
+            f"#define WM_POWER {power}\n"
             f"constexpr int kLimbs = WM_LIMBS, kLimbBits = {self.limb_bits}, kTeam = WM_TEAM;\n"
             f"constexpr int kLanes = {self.width}, kShortBits = {SHORT_BITS};\n"
-            f"constexpr int kPower = {power}, kPlus = {plus:d};\n"
+            f"constexpr int kPower = WM_POWER, kPlus = {plus:d};\n"
         )
-        make = ptx.routines if self.team == 1 else ptx_team.routines
-        routines = make(self.limbs, form) if self.isa == CUDA else []
-        chains = "".join(routine.render() for routine in routines)
-        return {
-            "generated/shape.h": shape,
-            "generated/whole_chains.h": chains if self.team == 1 else "",
-            "generated/team_chains.h": chains if self.team > 1 else "",
+        is_alone = self.isa == CUDA and self.team == 1
+        chains = {
+            "whole_chains": ptx.routines(self.limbs, form) if is_alone else [],
+            "row_chains": ptx.products(self.limbs, form) if is_alone else [],
+            "wide_chains": matrix.routines(self.limbs) if self.has_matrix and not form else [],
+            "team_chains": ptx_team.routines(self.limbs, form) if self.team > 1 else [],
+        }
+        return {"generated/shape.h": shape} | {
+            f"generated/{name}.h": "".join(routine.render() for routine in routines)
+            for name, routines in chains.items()
         }
 
     def constant(self, value: int) -> bytes:
@@ -129,8 +142,19 @@ class Layout:
         limbs = [value >> i * self.limb_bits & mask for i in range(self.limbs)]
         return np.array(limbs, self.word).tobytes()
 
+    @contextmanager
+    def modulus_on(self, device: Device, n: int) -> Iterator[bytes]:
+        """The `Modulus` struct for an odd n, with the matrix that it may point to."""
+        if not self.has_matrix:
+            yield self.modulus(n)
+            return
+        weights = matrix.of(n, self.limbs)
+        with device.allocate(weights.nbytes) as buffer:
+            buffer.write(weights)
+            yield struct.pack("Q", buffer.address) + self.modulus(n)
+
     def modulus(self, n: int) -> bytes:
-        """The `Modulus` struct for an odd n."""
+        """The `Modulus` struct for an odd n, where there is no matrix."""
         minus_inverse = -pow(int(n), -1, 1 << self.limb_bits) % (1 << self.limb_bits)
         constants = (n, 4 * n, self.radix % n, self.radix**2 % n)
         return (

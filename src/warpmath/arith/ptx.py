@@ -12,6 +12,7 @@ from warpmath.arith.special import Form
 
 Row = list[tuple[int, Operand, Operand]]
 """Partial products, each as (limb position, factor, factor), by rising position."""
+Rows = Callable[[int], Row]
 Sums = dict[int, Operand]
 """An accumulator's limbs by position. Those that are missing are 0."""
 
@@ -19,15 +20,20 @@ ALL_ONES = 0xFFFFFFFF
 
 
 def routines(limbs: int, form: Form | None) -> list[Routine]:
-    """The back end of kernels/field.h, for a thread that holds whole residues."""
+    """The back end of kernels/field.h for a thread that holds whole residues, less `products`."""
     return [
         sum_routine("sum", limbs, with_carry=False),
         subtract_routine("subtract", limbs),
         _difference(limbs),
-        _product("product", limbs, limbs, form),
         _product("short_product", limbs, 1, form),
-        _square(limbs, form),
     ]
+
+
+def products(limbs: int, form: Form | None) -> list[Routine]:
+    """Those that reduce as they go, row by row."""
+    code = Routine("square(const Residue& a, const Modulus& m)")
+    square = _reduced(code, limbs, limbs, square_rows(code, limbs), form)
+    return [_product("product", limbs, limbs, form), square]
 
 
 def sum_routine(name: str, limbs: int, with_carry: bool) -> Routine:
@@ -53,21 +59,24 @@ def _difference(limbs: int) -> Routine:
 
 def _product(name: str, limbs: int, rows: int, form: Form | None) -> Routine:
     code = Routine(f"{name}(const Residue& a, const Residue& b, const Modulus& m)")
-    a, b = code.words("a.limb", limbs), code.words("b.limb", rows)
+    return _reduced(code, limbs, rows, product_rows(code, limbs, rows), form)
 
-    def row(i: int) -> Row:
-        return [(i + j, a[j], b[i]) for j in range(limbs)]
 
+def _reduced(code: Routine, limbs: int, rows: int, row: Rows, form: Form | None) -> Routine:
     return _fold(code, limbs, rows, row, form) if form else _montgomery(code, limbs, rows, row)
 
 
-def _square(limbs: int, form: Form | None) -> Routine:
+def product_rows(code: Routine, limbs: int, rows: int) -> Rows:
+    a, b = code.words("a.limb", limbs), code.words("b.limb", rows)
+    return lambda i: [(i + j, a[j], b[i]) for j in range(limbs)]
+
+
+def square_rows(code: Routine, limbs: int) -> Rows:
     """a^2 = sum of a_i B^i (a_i B^i + 2 (a_{i+1} B^(i+1) + ...)), with B = 2^32.
 
     The spare bits let 2a fit, so rows take their doubled limbs from it and the square needs no
     more registers than a product. Each a_i is recovered from 2a when its row comes.
     """
-    code = Routine("square(const Residue& a, const Modulus& m)")
     a: list[Operand] = [0, *code.words("a.limb", limbs)]
     twice: list[Operand] = [code.emit("shf.l.wrap.b32", a[j], a[j + 1], 1) for j in range(limbs)]
 
@@ -76,7 +85,7 @@ def _square(limbs: int, form: Form | None) -> Routine:
         factors = [limb, *doubled_above(code, twice[i + 1 :])]
         return [(2 * i + j, factor, limb) for j, factor in enumerate(factors)]
 
-    return _fold(code, limbs, limbs, row, form) if form else _montgomery(code, limbs, limbs, row)
+    return row
 
 
 def doubled_above(code: Routine, twice: list[Operand]) -> list[Operand]:
@@ -110,26 +119,39 @@ def limbs_from(sums: Sums, start: int, count: int) -> list[Operand]:
     return [sums.get(start + j, 0) for j in range(count)]
 
 
-def _montgomery(code: Routine, limbs: int, rows: int, row: Callable[[int], Row]) -> Routine:
+def _montgomery(code: Routine, limbs: int, rows: int, row: Rows) -> Routine:
     """(the sum of the rows + q N) / 2^(32 rows), with q chosen limb by limb to make that exact."""
     n, inverse = code.words("m.n", limbs), code.word("m.minus_inverse")
     sums: tuple[Sums, Sums] = ({}, {})
     for i in range(rows):
-        aligned, other, top = i % 2, 1 - i % 2, i + limbs
         products = row(i)
-        accumulate(code, sums[aligned], products, aligned, top)
-        accumulate(code, sums[other], products, other, top)
-        if i:  # Both accumulators have a limb here. Their carry enters the next chain.
-            sums[aligned][i] = code.emit("add.cc.u32", sums[aligned][i], sums[other][i])
-        q = code.emit("mul.lo.u32", sums[aligned][i], inverse)
-        multiple: Row = [(i + j, q, n[j]) for j in range(limbs)]
-        accumulate(code, sums[other], multiple, other, top, carry=i > 0)
-        accumulate(code, sums[aligned], multiple, aligned, top)
-    even, odd = (limbs_from(each, rows, limbs) for each in sums)
-    return code.returns(code.chain("add", even, odd))
+        for parity in (i % 2, 1 - i % 2):
+            accumulate(code, sums[parity], products, parity, i + limbs)
+        clear_limb(code, sums, i, n, inverse)
+    return code.returns(total_from(code, sums, rows, limbs))
 
 
-def _fold(code: Routine, limbs: int, rows: int, row: Callable[[int], Row], form: Form) -> Routine:
+def clear_limb(
+    code: Routine, sums: tuple[Sums, Sums], i: int, n: list[Operand], inverse: Operand
+) -> None:
+    """Add the multiple of N that makes limb i of the total 0."""
+    aligned, other, top = i % 2, 1 - i % 2, i + len(n)
+    if is_split := i in sums[other]:  # The carry of the two limbs enters the next chain.
+        sums[aligned][i] = code.emit("add.cc.u32", sums[aligned][i], sums[other][i])
+    q = code.emit("mul.lo.u32", sums[aligned][i], inverse)
+    multiple: Row = [(i + j, q, limb) for j, limb in enumerate(n)]
+    accumulate(code, sums[other], multiple, other, top, carry=is_split)
+    accumulate(code, sums[aligned], multiple, aligned, top)
+
+
+def total_from(
+    code: Routine, sums: tuple[Sums, Sums], start: int, count: int, carry: bool = False
+) -> list[Operand]:
+    even, odd = (limbs_from(each, start, count) for each in sums)
+    return code.chain("add", even, odd, carry)
+
+
+def _fold(code: Routine, limbs: int, rows: int, row: Rows, form: Form) -> Routine:
     """`_montgomery` for N = 2^k + 1 or 2^k - 1, by the rule in kernels/field.h."""
     column, shift = divmod(form.power, 32)
     sums: tuple[Sums, Sums] = ({}, {})
@@ -146,5 +168,4 @@ def _fold(code: Routine, limbs: int, rows: int, row: Callable[[int], Row], form:
         parity = (i + column) % 2
         accumulate(code, sums[parity], [(i + column, q, 1 << shift)], parity, i + limbs)
     code.emit("add.cc.u32", carry, ALL_ONES)
-    even, odd = (limbs_from(each, rows, limbs) for each in sums)
-    return code.returns(code.chain("add", even, odd, carry=True))
+    return code.returns(total_from(code, sums, rows, limbs, carry=True))

@@ -142,7 +142,8 @@ class Batch:
         """The kernels' `Moduli`, for the roster's numbers or for the multiple of its only one."""
         layout = self.layout
         if not layout.own_moduli:
-            return layout.modulus(int.from_bytes(numbers.tobytes(), "little"))
+            n = int.from_bytes(numbers.tobytes(), "little")
+            return memory.enter_context(layout.modulus_on(self.kernels.device, n))
         table = memory.enter_context(self.table(MODULUS_SLOTS, by_group=True))
         each = layout.from_records(numbers[self.lineup.members[self._padded]], self.groups)
         with self.shared(each) as given:

@@ -17,6 +17,7 @@ _CPU_LIMB_PRODUCT_SECONDS = 0.7e-9
 _GPU_CYCLE_SECONDS = 0.6e-9
 _MULTIPLY_CYCLES = 4  # For a warp's 32 x 32 -> 64 bit multiply-add.
 _LONE_WARP_SLOWDOWN = 1.35
+_MATRIX_SHARE = 0.7  # Of the time that reducing by rows takes. Tensor cores hold up the multiplier.
 _ROW_CYCLES, _ROW_LATENCY_CYCLES = 14, 40  # What a team's shuffles and carries add to a row.
 _LEAST_FORM_GAIN_SECONDS = 1.0  # Its two kernels are compiled beside the others.
 _LEAST_TEAM_GAIN_SECONDS = 0.3  # A short batch needs no other kernels, so a team's cost nothing.
@@ -38,7 +39,8 @@ class Shape:
         limbs, team = self.layout.limbs, self.layout.team
         waves = -(-curves // max(1, self.wave_curves(wave_items)))
         # A row's multiplications. Squares save half of the first kind.
-        row = 0.75 * limbs + (3 if self.form else limbs)
+        reduction = limbs * (_MATRIX_SHARE if self.layout.has_matrix else 1)
+        row = 0.75 * limbs + (3 if self.form else reduction)
         if self.layout.isa != CUDA:
             return waves * limbs * (row + 3) * _CPU_LIMB_PRODUCT_SECONDS
         busy = alone = row * _MULTIPLY_CYCLES

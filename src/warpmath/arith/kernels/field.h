@@ -6,8 +6,8 @@
 //   sum(a, b)               a + b                mod R
 //   subtract(a, b, borrow)  a - b                mod R; borrow is all ones in lanes where a < b
 //   difference(a, b, m)     a - b + 4N           for b <= 4N
-//   product(a, b, m)        a b / R    (mod N)   below 2N if a b <= 64 N^2 and a <= 32 N
-//   square(a, m)            a^2 / R    (mod N)   below 2N if a <= 8N
+//   product(a, b, m)        a b / R    (mod N)   below 2N if a b <= 63 N^2 and a <= 32 N
+//   square(a, m)            a^2 / R    (mod N)   below 2N if a <= 7N
 //   short_product(a, b, m)  a b / S    (mod N)   at most a + N, if b < S = 2^(kShortLimbs kLimbBits)
 //
 // The modulus is data, not part of the code, so one compiled kernel serves every N of its size.
@@ -41,7 +41,14 @@ using ModulusLimb = Limb;
 using ModulusLimb = Word;
 #endif
 
+struct alignas(16) Four {
+  u32 word[4];
+};
+
 struct alignas(sizeof(ModulusLimb) < 8 ? 8 : sizeof(ModulusLimb)) Modulus {
+#if WM_HAS_MATRIX
+  const Four* matrix;  // See matrix.h.
+#endif
   ModulusLimb n[kLimbs];
   ModulusLimb four_n[kLimbs];
   ModulusLimb one[kLimbs];        // R mod N
@@ -64,7 +71,13 @@ WM_INLINE Residue broadcast(const ModulusLimb (&limbs)[kLimbs]) {
 #if WM_TEAM > 1
 #include "arith/kernels/team.h"
 #elif defined(WM_ISA_CUDA)
+#include "devices/kernels/tile.h"
 #include "generated/whole_chains.h"
+#if WM_HAS_MATRIX && !WM_POWER && WM_TILE_ARCH >= 800
+#include "arith/kernels/matrix.h"
+#else
+#include "generated/row_chains.h"
+#endif
 #endif
 
 #ifndef WM_HAS_PRODUCT_AND_SQUARE

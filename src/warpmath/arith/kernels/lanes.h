@@ -87,7 +87,6 @@ struct Column {
 
 // Where a team of threads shares each residue (team.h), these move limbs between its members.
 #if WM_TEAM > 1
-constexpr u32 kWholeWarp = ~0u;
 WM_INLINE int rank() { return threadIdx.x % kTeam; }
 WM_INLINE Limb from_first_rank(Limb limb) { return __shfl_sync(kWholeWarp, limb, 0, kTeam); }
 WM_INLINE Limb from_next_rank(Limb limb) {

@@ -14,6 +14,7 @@ using u64 = unsigned long long;
 #define WM_INLINE __device__ __forceinline__
 #define WM_OUTLINE __device__ __noinline__
 #define WM_UNROLL(count) WM_PRAGMA(unroll count)
+#define WM_UNROLLED WM_PRAGMA(unroll)
 
 #define WM_KERNEL(name, Arguments)    \
   using name##_arguments = Arguments; \
@@ -26,6 +27,8 @@ using u64 = unsigned long long;
     const u32 item = blockIdx.x * WM_BLOCK_THREADS + threadIdx.x;   \
     if (item < items) name##_item(args, item);                      \
   }
+
+constexpr u32 kWholeWarp = ~0u;
 
 WM_INLINE u64 fetch_add(u64* counter, u64 amount) { return atomicAdd(counter, amount); }
 WM_INLINE u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }

@@ -13,7 +13,7 @@
 // a step. Tile i holds bytes 2 i and 2 i + 1 of the powers, so at step s it weighs 2^(16 (s + i)).
 
 #include "factorial/kernels/modular.h"
-#include "factorial/kernels/tile.h"
+#include "devices/kernels/tile.h"
 #include "generated/shape.h"
 
 constexpr int kTiles = kPrimeBytes / 2;

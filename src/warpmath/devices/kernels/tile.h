@@ -15,8 +15,6 @@ struct Sums {
   u32 c[4];
 };
 
-constexpr u32 kWholeWarp = ~0u;
-
 #if WM_TILE_ARCH >= 800
 
 WM_INLINE Sums add_tile(Sums s, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
