@@ -5,13 +5,14 @@ from typing import NamedTuple
 # What a part may be given: the option that its script takes for it, and what it is.
 PATHS = {
     "gmp-ecm": ("--gmp-ecm", "GMP-ECM's program `ecm`"),
+    "gmp-ecm-gpu": ("--gmp-ecm-gpu", "GMP-ECM's program `ecm`, built with CGBN for the GPU"),
     "libfes": ("--libfes", "libfes-lite's program `speed`"),
     "mfsieve": ("--mfsieve", "mtsieve's program `mfsieve`"),
     "challenge-55": ("--file", "Fukuoka's challenge-1-55-0"),
     "challenge-60": ("--file", "Fukuoka's challenge-1-60-0"),
     "random-52": ("--file", "libfes-lite's random_52_quad.in"),
 }
-PEERS = ("gmp-ecm", "libfes", "mfsieve")
+PEERS = ("gmp-ecm", "gmp-ecm-gpu", "libfes", "mfsieve")
 CARD, CPU, EITHER = "card", "cpu", "either"
 
 
@@ -34,6 +35,7 @@ class Part(NamedTuple):
 USUAL = (
     Part("curves:stage1", EITHER, 80),
     Part("curves:special", EITHER, 30),
+    Part("curves:rival", CARD, 40, ("gmp-ecm-gpu",)),
     Part("curves:stage2", EITHER, 15),
     Part("curves:stretch", EITHER, 25),
     Part("curves:expected", EITHER, 80),

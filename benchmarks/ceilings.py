@@ -41,6 +41,8 @@ def of(name: str, row: Row) -> Row | None:
         case ["curves", "special"]:
             power = int(re.search(r"2\^(\d+)", row["n"])[1])
             return _curves(row["curves/s at 1e6"], power, row["param"], 10**6, reduces=False)
+        case ["curves", "rival"]:
+            return of("curves:stage1" if "bits" in row else "curves:special", row)
         case ["curves", "stage2"]:
             rate = row["curves"] / (row["stage 1 s"] + row["stage 2 s"])
             return _curves(rate, row["bits"], 3, row["b1"], 100 * row["b1"])

@@ -29,10 +29,12 @@ STYLES = {
 
 
 def headlines(results: dict, scripts: tuple[str, ...]) -> list[dict]:
-    """The GPU's first."""
+    """The GPU's first. A quoted figure gives way to a peer that ran, under the same label."""
     parts = [part for name, part in results["parts"].items() if name.split(":")[0] in scripts]
     peers = [peer for part in parts for row in part.get("rows", ()) for peer in row["peers"]]
-    shown = [peer for peer in peers if peer["headline"]]
+    ran = {peer["headline"] for peer in peers if peer["source"] == "beside"}
+    kept = (peer for peer in peers if peer["source"] == "beside" or peer["headline"] not in ran)
+    shown = [peer for peer in kept if peer["headline"]]
     return sorted(shown, key=lambda peer: not peer["headline"].endswith("GPU"))
 
 

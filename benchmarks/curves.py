@@ -2,6 +2,7 @@
 
 python benchmarks/curves.py stage1 special stage2 stretch expected checks compile --device cuda
 python benchmarks/curves.py peer --gmp-ecm /usr/bin/ecm
+python benchmarks/curves.py rival --device cuda --gmp-ecm-gpu PATH
 """
 
 import argparse
@@ -32,6 +33,7 @@ from warpmath.ecm.programs import Kernels, Slot
 from warpmath.ecm.rates import Rates
 from warpmath.ecm.stages import Stages
 
+import cgbn
 import support
 from support import BRENT_PRIME, BRENT_SIGMA, STEPS_AT_1E6, Row, composite, require
 
@@ -184,6 +186,17 @@ def peer(options: argparse.Namespace) -> Iterator[Row]:
             yield {"isa": isa, "n": name} | rates | {"ratio": rate / their_rate}
 
 
+def rival(options: argparse.Namespace) -> Iterator[Row]:
+    """Stage 1 with param 3 beside GMP-ECM's build for the GPU, which takes the first card."""
+    device = support.device(options)
+    cases = [({"bits": bits}, composite(bits)) for bits in options.bits or (250, 500, 1000, 2000)]
+    cases += [] if options.bits else [({"n": "2^997-1"}, evaluate("2^997-1"))]
+    for name, n in cases:
+        theirs = cgbn.best_rate(options.gmp_ecm_gpu, n, getattr(device, "multiprocessors", 1))
+        row = name | _stage1_rate(device, n, 3) | theirs
+        yield row | {"ratio": row["curves/s at 1e6"] / row["peer curves/s at 1e6"]}
+
+
 def _kernels(device: Device, n: mpz) -> Kernels:
     """Those that a long job gets."""
     return Kernels(device, shapes.steady(device.isa, device.wave_items, Roster([n]), 1e6, 1e7))
@@ -235,7 +248,7 @@ def _gmp_ecm(program: str, n: mpz, sigma: Sigma, b1: int) -> tuple[float, mpz]:
 
 
 def main() -> None:
-    parts = (stage1, special, stage2, stretch, expected, checks, compile, peer)
+    parts = (stage1, special, stage2, stretch, expected, checks, compile, peer, rival)
     parser = support.parser(__doc__, parts)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--bits", type=int, nargs="+", help="the sizes of modulus")
@@ -244,6 +257,7 @@ def main() -> None:
     parser.add_argument("--bounds", type=float, nargs="+", default=bounds, help="B1 for `expected`")
     parser.add_argument("--isa", nargs="+", help="for `peer`; by default all that this CPU runs")
     parser.add_argument("--gmp-ecm", default="ecm", metavar="PATH", help="for `peer`")
+    parser.add_argument("--gmp-ecm-gpu", default="ecm", metavar="PATH", help="for `rival`")
     options = parser.parse_args()
     print(support.device(options).name)
     support.report(parts, options)

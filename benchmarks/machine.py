@@ -56,7 +56,7 @@ def describe(device: str) -> dict[str, Row]:
 
 def peer_version(name: str, path: str) -> str:
     """GMP-ECM gives its own. Another program is known by its digest."""
-    banner = _first_line(path, "1", "0", stdin="3\n") if name == "gmp-ecm" else None
+    banner = _first_line(path, "1", "0", stdin="3\n") if name.startswith("gmp-ecm") else None
     if found := re.match(r"GMP-ECM \S+( \[configured with .*?\])?", banner or ""):
         return found[0]
     return f"SHA-256 {hashlib.sha256(Path(path).read_bytes()).hexdigest()}"

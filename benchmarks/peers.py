@@ -41,6 +41,9 @@ def _beside(part: list[str], row: Row) -> Iterator[Peer]:
             label = f"ECM stage 1, 400 bits, one thread ({row['isa']})" if row["n"] == 400 else None
             is_shown = row["isa"] != "portable"
             yield from ran("GMP-ECM", rate, f"peer {rate}", what, label if is_shown else None)
+        case ["curves", "rival"]:
+            rate, what = "curves/s at 1e6", "its own GPU time, at the better of two batch sizes"
+            yield from ran("GMP-ECM with CGBN", rate, f"peer {rate}", what, _stage1_label(row))
         case ["continuation", "peer"]:
             label = "ECM stage 2, B1 = 1e6, one thread" if row["b1"] == 10**6 else None
             yield from ran("GMP-ECM", "seconds", "gmp-ecm seconds", "its own time", label)
@@ -73,9 +76,9 @@ def _beside(part: list[str], row: Row) -> Iterator[Peer]:
 def _quoted_on_card(part: list[str], row: Row) -> Iterator[Peer]:
     match part:
         case ["curves", "stage1" | "special"] if row["param"] == 3:
-            if rate := _CGBN_BEST.get(n := row.get("bits") or row["n"]):
+            if rate := _CGBN_BEST.get(row.get("bits") or row["n"]):
                 what = "7.0.6, its kernel alone, at the nearest width and its best batch size"
-                label = f"ECM stage 1, {n}{' bits' * ('bits' in row)}, GPU"
+                label = _stage1_label(row)
                 yield Peer("GMP-ECM with CGBN", "curves/s at 1e6", rate, what, _H100, label)
         case ["quadratic", "exhaustive"]:
             what, label = "a whole run at n = 45, m = 64", "Exhaustive search, n = 48, GPU"
@@ -86,6 +89,11 @@ def _quoted_on_card(part: list[str], row: Row) -> Iterator[Peer]:
         case ["factorials", "model"]:
             what, label = "39.9 million products each, with the card full", "39916800! mod p, GPU"
             yield Peer("one CUDA thread a prime", "primes/s", _THREAD_A_PRIME, what, _H100, label)
+
+
+def _stage1_label(row: Row) -> str:
+    number = f"{row['bits']} bits" if "bits" in row else row["n"]
+    return f"ECM stage 1, {number}, GPU"
 
 
 def _quoted_on_cpu(name: str, row: Row) -> Iterator[Peer]:
