@@ -19,17 +19,3 @@ class DeviceMemoryError(DeviceError):
 
 class CheckError(WarpmathError):
     """The host's check of a device's result failed. The runner redoes the unit once."""
-
-
-def excerpt(text: str, limit: int = 60) -> str:
-    """A user's text, made short and printable enough to quote in a message."""
-    if len(text) > limit:
-        text = f"{text[: limit // 2]}...{text[-(limit // 2 - 3) :]}"
-    return printable(text)
-
-
-def printable(text: str) -> str:
-    """One line that a terminal can only show: white space is blanks, and an escape is \\x1b."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)

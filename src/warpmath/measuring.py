@@ -3,8 +3,9 @@
 import importlib
 from collections.abc import Iterable, Iterator
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.jobs.measurement import Measurement
+from warpmath.text import excerpt
 
 # Each has a module `bench`, with a function `measure`.
 ENGINES = ("ecm", "mq", "digits", "factorial", "gemm")

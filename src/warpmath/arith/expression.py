@@ -11,8 +11,9 @@ from gmpy2 import mpz
 
 from warpmath.arith import algebraic
 from warpmath.arith.grammar import Dialect, Step, parse
-from warpmath.errors import InputError, excerpt, printable
+from warpmath.errors import InputError
 from warpmath.files.pasted import plain
+from warpmath.text import excerpt, printable
 
 MAX_BITS = 1 << 22  # Of any one value: 1.26 million digits.
 _MAX_TOTAL_BITS = 8 * MAX_BITS  # Of all of them, which keeps an evaluation under a second.

@@ -19,8 +19,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import ClassVar, Literal, NamedTuple
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.files.pasted import plain
+from warpmath.text import excerpt
 
 MAX_DEPTH = 100
 MAX_TOKENS = 50_000

@@ -5,7 +5,8 @@ import json
 from dataclasses import asdict
 
 from warpmath.cli import options
-from warpmath.errors import DeviceError, InputError, printable
+from warpmath.errors import DeviceError, InputError
+from warpmath.text import printable
 
 EXAMPLE = "warpmath devices --test"
 

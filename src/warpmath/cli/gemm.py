@@ -8,7 +8,8 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 
 from warpmath.cli import messages, options, process
-from warpmath.errors import InputError, excerpt, printable
+from warpmath.errors import InputError
+from warpmath.text import excerpt, printable
 
 EXAMPLE = "warpmath gemm A.npy B.npy -o C.npy --trans-b --device-memory 8GB"
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from warpmath.errors import printable
+from warpmath.text import printable
 
 
 @contextmanager

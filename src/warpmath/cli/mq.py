@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from warpmath.cli import options, process, searching
 from warpmath.cli.messages import say
-from warpmath.errors import InputError, printable
+from warpmath.errors import InputError
 from warpmath.mq.formats import FORMATS, STYLES
+from warpmath.text import printable
 
 if TYPE_CHECKING:
     from warpmath.mq.results import Result

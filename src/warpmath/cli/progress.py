@@ -7,8 +7,8 @@ import time
 from typing import TYPE_CHECKING
 
 from warpmath.cli import messages
-from warpmath.errors import printable
-from warpmath.jobs.events import Event, Found, Progress, amount, duration
+from warpmath.jobs.events import Event, Found, Progress
+from warpmath.text import amount, duration, printable
 
 if TYPE_CHECKING:
     import rich.progress

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from warpmath.cli import options
 from warpmath.cli.searching import decimal
-from warpmath.errors import printable
-from warpmath.jobs.events import amount, duration
+from warpmath.text import amount, duration, printable
 
 if TYPE_CHECKING:
     from warpmath.journals import Coverage, Status

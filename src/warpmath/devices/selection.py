@@ -7,7 +7,8 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from warpmath.errors import DeviceError, InputError, excerpt
+from warpmath.errors import DeviceError, InputError
+from warpmath.text import excerpt
 
 if TYPE_CHECKING:
     from warpmath.devices.base import Device

@@ -15,9 +15,10 @@ from warpmath.digits.question import SMALL_EXPONENTS
 from warpmath.digits.results import Result
 from warpmath.digits.stage import Counts
 from warpmath.digits.wishes import Wishes
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.files import FilePath, outfile
 from warpmath.files.textfile import Limits, TextFile
+from warpmath.text import excerpt
 
 FORMAT, VERSION = "warpmath digits certificate", 1
 _LIMITS = Limits(size=1 << 27)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from gmpy2 import mpz, powmod, remove
 
 from warpmath.arith.expression import Integer, integer
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
+from warpmath.text import excerpt
 
 SYMBOLS = "0123456789abcdefghijklmnopqrstuvwxyz"
 MOST_POWER = 1 << 256

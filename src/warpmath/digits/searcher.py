@@ -20,9 +20,10 @@ from warpmath.digits.stage import Stage
 from warpmath.digits.tree import Shape
 from warpmath.digits.wishes import MOST_PASSES, Wishes
 from warpmath.errors import InputError, WarpmathError
-from warpmath.jobs.events import Found, Progress, duration
+from warpmath.jobs.events import Found, Progress
 from warpmath.jobs.search import Search
 from warpmath.jobs.shards import WHOLE
+from warpmath.text import duration
 
 _HOST_CHUNK = 4096  # Exponents between two looks at the clock.
 _WARNING_SECONDS, _LEAST_LONG_SIZE = 30 * 86400, 10**12

@@ -9,8 +9,9 @@ from warpmath.digits import scanning
 from warpmath.digits.planner import Method
 from warpmath.digits.question import SMALL_EXPONENTS, Question
 from warpmath.digits.tree import Shape
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.jobs.units import Record
+from warpmath.text import excerpt
 
 MOST_EXPONENT = 1 << 127
 MOST_TRAILING = 100_000

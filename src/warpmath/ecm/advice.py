@@ -12,8 +12,8 @@ from typing import Literal
 from gmpy2 import mpz
 
 from warpmath.arith import algebraic
-from warpmath.errors import excerpt
-from warpmath.printable import Printable
+from warpmath.reprs import BigIntegerRepr
+from warpmath.text import excerpt
 
 _GENERAL_DEPTH, _SPECIAL_DEPTH = 0.31, 2 / 9
 _LEAST_GNFS_DIGITS = 98
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
-class Advice(Printable):
+class Advice(BigIntegerRepr):
     value: int
     """The composite."""
     method: Literal["SIQS", "GNFS", "SNFS"]

@@ -12,7 +12,7 @@ from warpmath.arith import algebraic, primality, small_factors
 from warpmath.ecm.parameters import Work
 from warpmath.errors import InputError
 from warpmath.jobs.units import Record
-from warpmath.printable import Printable
+from warpmath.reprs import BigIntegerRepr
 
 _WORD_BITS = 64
 _RHO_MOST_BITS = 2048
@@ -53,7 +53,7 @@ class Bounds:
 
 
 @dataclass(frozen=True, repr=False)
-class Factor(Printable):
+class Factor(BigIntegerRepr):
     value: int
     exponent: int
     status: primality.Status

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from warpmath.arith import layout
 from warpmath.ecm.curves import Curve, Sigma
-from warpmath.errors import excerpt
 from warpmath.jobs.units import Record
+from warpmath.text import excerpt
 
 Indices = NDArray[np.intp]
 

@@ -13,10 +13,10 @@ from gmpy2 import mpz
 
 from warpmath.arith.expression import Evaluated
 from warpmath.ecm.factors import Budget, Factor, Factors, Swept
-from warpmath.errors import excerpt
 from warpmath.jobs.events import Found, Progress
 from warpmath.jobs.search import Search
 from warpmath.jobs.units import Record, Snapshot
+from warpmath.text import excerpt
 
 if TYPE_CHECKING:
     from warpmath.ecm.pm1_rounds import Rounds

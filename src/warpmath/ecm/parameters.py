@@ -8,7 +8,8 @@ from gmpy2 import mpz
 
 from warpmath.arith.expression import Evaluated, Integer, evaluated, integer
 from warpmath.ecm.curves import Sigma
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
+from warpmath.text import excerpt
 
 # Its ladder step has one product more than param 3's, and it needs a fifth fewer curves.
 DEFAULT_PARAM = 2

@@ -16,8 +16,9 @@ from warpmath.arith.expression import evaluate, integer
 from warpmath.arith.small_factors import without
 from warpmath.ecm import parameters
 from warpmath.ecm.curves import BY_A, NODAL, Curve, Sigma
-from warpmath.errors import InputError, excerpt, printable
+from warpmath.errors import InputError
 from warpmath.files.textfile import Line
+from warpmath.text import excerpt, printable
 
 Method = Literal["ECM", "P-1", "P+1"]
 

@@ -12,9 +12,9 @@ from warpmath.arith import small_factors
 from warpmath.ecm import costs, placement, savefile
 from warpmath.ecm.cohort import Cohort
 from warpmath.ecm.tasks import Task, describe, expected_curves
-from warpmath.errors import excerpt
 from warpmath.jobs.events import Found
 from warpmath.jobs.search import Search
+from warpmath.text import excerpt
 
 
 class Schedule:

@@ -11,13 +11,13 @@ from warpmath.ecm.saveline import SavedCurve
 from warpmath.jobs import spans
 from warpmath.jobs.search import SearchResult, Stopped
 from warpmath.jobs.shards import WHOLE, Shard
-from warpmath.printable import Printable
+from warpmath.reprs import BigIntegerRepr
 
 _PRESUMED_CURVES, _PRESUMED_CURVES_EACH = 10_000, 100  # When they run until a find.
 
 
 @dataclass(frozen=True, repr=False)
-class Find(Printable):
+class Find(BigIntegerRepr):
     factor: int
     """A proper factor of n, which may be composite."""
     stage: int

@@ -11,9 +11,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.factorial import spelling
 from warpmath.factorial.products import PRIMORIAL, Integers, Product, prime_segments
+from warpmath.text import excerpt
 
 MOST_NS, MOST_WIDTH = 20_000_000, 400_000_000  # The width binds primorials, and candidate files.
 

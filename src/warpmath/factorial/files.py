@@ -9,7 +9,7 @@ from gmpy2 import mpz
 from numpy.typing import NDArray
 
 from warpmath.arith.expression import integer
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.factorial import sources
 from warpmath.factorial.family import MOST_WIDTH, Family
 from warpmath.factorial.formula import step_of
@@ -17,6 +17,7 @@ from warpmath.factorial.products import MOST_N, PRIMORIAL, Words
 from warpmath.factorial.spelling import SUFFIX, checked_constant
 from warpmath.files import FilePath
 from warpmath.files.textfile import Limits, TextFile
+from warpmath.text import excerpt
 
 LIMITS = Limits(lines=1 << 26)  # The survivors of the widest family are fewer.
 

@@ -13,9 +13,10 @@ from gmpy2 import mpz
 
 from warpmath.arith import expression
 from warpmath.arith.grammar import Step, parse
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.factorial.products import MOST_N, PRIMORIAL, Product, Words
 from warpmath.factorial.programs import MOST_DEPTH
+from warpmath.text import excerpt
 
 SHORT_BITS = 1 << 14  # A value of up to so many bits is cheapest as a constant.
 _MOST_EXPONENT_BITS, _MOST_PRODUCTS = 1 << 16, 1000

@@ -9,7 +9,7 @@ from io import FileIO
 
 import gmpy2
 
-from warpmath.errors import InputError, WarpmathError, excerpt
+from warpmath.errors import InputError, WarpmathError
 from warpmath.factorial.checks import Checker
 from warpmath.factorial.family import Family
 from warpmath.factorial.files import LIMITS
@@ -18,6 +18,7 @@ from warpmath.factorial.products import PRIMORIAL
 from warpmath.factorial.sources import BOUND
 from warpmath.files import FilePath, decoding, outfile
 from warpmath.files.textfile import TextFile
+from warpmath.text import excerpt
 
 _MTSIEVE_STEP = re.compile(r"!1(?![0-9])")
 _BEGUN_LINE = re.compile(rb"([0-9]{1,20})(?: (?:\|(?: (\S*))?)?)?")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from warpmath.arith.expression import Integer
 from warpmath.devices.selection import Selection
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.factorial import files, spelling
 from warpmath.factorial.arguments import Primes, both_ends, is_one_number, number, prime_set
 from warpmath.factorial.family import Family
@@ -15,6 +15,7 @@ from warpmath.factorial.sources import BOUND, Interval, Listed, Source
 from warpmath.files import FilePath, decoding, outfile
 from warpmath.jobs.shards import Shard
 from warpmath.jobs.units import Record
+from warpmath.text import excerpt
 
 DEFAULT_LIMIT = 5_000_000
 

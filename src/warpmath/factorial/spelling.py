@@ -6,9 +6,10 @@ from gmpy2 import mpz
 
 from warpmath.arith.expression import evaluate
 from warpmath.arith.grammar import parse
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.factorial.formula import Formula, step_of
 from warpmath.files.pasted import plain
+from warpmath.text import excerpt
 
 MOST_CONSTANT_BITS = 4096
 SUFFIX = r"![0-9]+|!+|#"

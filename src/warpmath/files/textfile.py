@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import NamedTuple, Self, cast
 
-from warpmath.errors import InputError, printable
+from warpmath.errors import InputError
 from warpmath.files import FilePath, decoding, titles
+from warpmath.text import printable
 
 MAX_LINE_CHARACTERS = 1 << 24  # Twice the longest expression.
 MAX_LIST_BITS = 1 << 32  # Of all of a file's numbers, since a short expression can be a long one.

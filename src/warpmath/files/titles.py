@@ -3,7 +3,7 @@
 import logging
 import re
 
-from warpmath.errors import excerpt
+from warpmath.text import excerpt
 
 _LETTER = r"[^\W\d_]"
 _WORDS = re.compile(rf"(?:A\s+)?{_LETTER}{{2,}}+\s+{_LETTER}{{2}}")

@@ -13,8 +13,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from warpmath.errors import InputError, WarpmathError, excerpt
+from warpmath.errors import InputError, WarpmathError
 from warpmath.gemm.operands import Array
+from warpmath.text import excerpt
 
 _MOST_BYTES = 1 << 58
 _HEADER_READERS = {

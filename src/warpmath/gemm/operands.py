@@ -7,9 +7,10 @@ import numpy as np
 
 from warpmath.devices import arrays
 from warpmath.devices.blas import PREFIXES
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.gemm import overlap
 from warpmath.gemm.matrix import Matrix, Product, count_flops
+from warpmath.text import excerpt
 
 Array = Any
 """A NumPy array, a memory map or a CuPy array."""

@@ -5,7 +5,8 @@ import re
 from fractions import Fraction
 
 from warpmath.arith.expression import Integer, integer
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
+from warpmath.text import excerpt
 
 Amount = Integer | float
 """A number, or text such as "2^30" or, for bytes, "8GB"."""

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from warpmath.printable import Printable
-
-_UNITS = ((365 * 86400, "years"), (86400, "days"), (3600, "h"), (60, "min"))
+from warpmath.reprs import BigIntegerRepr
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Progress:
 
 
 @dataclass(frozen=True, repr=False)
-class Found(Printable):
+class Found(BigIntegerRepr):
     """A find, at the moment it has been verified."""
 
     value: int
@@ -30,14 +28,3 @@ class Found(Printable):
 
 
 Event = Progress | Found
-
-
-def amount(rate: float) -> str:
-    return f"{rate:,.0f}" if 100 <= rate < 1e7 else f"{rate:.3g}"
-
-
-def duration(seconds: float) -> str:
-    for length, unit in _UNITS:
-        if (count := seconds / length) >= 2:
-            return f"{count:,.0f} {unit}" if count < 1e6 else f"{count:.1e} {unit}"
-    return f"{seconds:.0f} s"

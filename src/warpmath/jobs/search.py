@@ -17,14 +17,15 @@ from gmpy2 import mpz
 
 from warpmath.arith.expression import Integer, integer
 from warpmath.devices.selection import Selection
-from warpmath.errors import InputError, WarpmathError, excerpt
+from warpmath.errors import InputError, WarpmathError
 from warpmath.jobs import database, errands
 from warpmath.jobs.events import Event, Found
 from warpmath.jobs.journal import Journal
 from warpmath.jobs.outcomes import Outcome
 from warpmath.jobs.outcomes import Stopped as Stopped
 from warpmath.jobs.shards import Shard
-from warpmath.printable import Printable
+from warpmath.reprs import BigIntegerRepr
+from warpmath.text import excerpt
 
 if TYPE_CHECKING:
     from warpmath.jobs.cluster.members import Cluster
@@ -59,7 +60,7 @@ class SearchOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class SearchResult(Printable):
+class SearchResult(BigIntegerRepr):
     complete: bool
     """The whole question is answered."""
     stopped: Stopped

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.jobs import spans
+from warpmath.text import excerpt
 
 MOST_SHARDS = 1_000_000
 _SPELLING = re.compile(r"\s*([0-9]{1,7})\s*/\s*([0-9]{1,7})\s*")

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from warpmath.jobs.events import duration
 from warpmath.jobs.search import SearchResult
 from warpmath.mq.wishes import Method
+from warpmath.text import duration
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

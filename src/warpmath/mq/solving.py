@@ -12,7 +12,7 @@ from warpmath.arith.expression import Integer
 from warpmath.devices.base import Device
 from warpmath.errors import InputError
 from warpmath.jobs import runner, spans
-from warpmath.jobs.events import Found, Progress, duration
+from warpmath.jobs.events import Found, Progress
 from warpmath.jobs.search import Scope, Search, SearchOptions, Stopped
 from warpmath.mq import formats, planner, reduction
 from warpmath.mq.collecting import Collector
@@ -23,6 +23,7 @@ from warpmath.mq.results import Result, describe
 from warpmath.mq.space import Order, Space
 from warpmath.mq.system import System
 from warpmath.mq.wishes import Fixings, Method, Wishes
+from warpmath.text import duration
 
 _WARNING_SECONDS = 30 * 86400
 _OVERDUE, _OVERDUE_SECONDS = 8, 0.5  # A random system takes so much longer once in 3,000 times.

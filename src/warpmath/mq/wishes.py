@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, cast
 
 from warpmath.arith.expression import Integer, integer
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import names
 from warpmath.mq.programs import MOST_KEPT
 from warpmath.mq.system import System
+from warpmath.text import excerpt
 
 Method = Literal["fes", "crossbred"]
 Fixings = str | Mapping[object, object]

@@ -7,7 +7,8 @@ from fractions import Fraction
 
 from warpmath.cli.messages import say
 from warpmath.ecm.dropin.request import Request
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
+from warpmath.text import excerpt
 
 HELP = """\
 Usage: warpmath-ecm [options] [done-]B1 [[B2min-]B2] < numbers

@@ -17,8 +17,9 @@ from warpmath.ecm.curves import BY_A, NODAL, Sigma
 from warpmath.ecm.dropin.bounds import Bounds
 from warpmath.ecm.dropin.request import Request
 from warpmath.ecm.dropin.runs import Number, Outcome, Run
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.files.textfile import TextFile
+from warpmath.text import excerpt
 
 GPU_PARAM = 3
 _LEAST_RANDOM = 6  # Valid for every param and method.

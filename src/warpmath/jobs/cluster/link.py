@@ -17,9 +17,10 @@ from typing import Any
 import distributed
 from dask.task_spec import Task
 
-from warpmath.errors import InputError, WarpmathError, excerpt
+from warpmath.errors import InputError, WarpmathError
 from warpmath.jobs import errands
 from warpmath.jobs.cluster import messages, outpost
+from warpmath.text import excerpt
 
 _CONNECT_SECONDS, _ROLL_CALL_SECONDS, _PARTING_SECONDS = 10.0, 0.25, 0.1
 _SHARED_BYTES = 1 << 16  # A larger job goes to the cluster once, and from worker to worker.

@@ -12,10 +12,11 @@ from typing import Any
 from warpmath.devices.base import CUDA, Device
 from warpmath.devices.remote import RemoteDevice
 from warpmath.devices.selection import Selection
-from warpmath.errors import DeviceError, WarpmathError, excerpt
+from warpmath.errors import DeviceError, WarpmathError
 from warpmath.jobs import errands
 from warpmath.jobs.cluster import outpost
 from warpmath.jobs.cluster.link import Link
+from warpmath.text import excerpt
 
 _GATHERING_SECONDS = 2.0  # Once one worker has answered, a plan waits so long for the others.
 _BRIEF_SECONDS = 1.0  # Before the user is told that there is no worker.

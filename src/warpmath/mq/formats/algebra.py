@@ -8,10 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import limits, names
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import CONSTANT, System, term
+from warpmath.text import excerpt
 
 Monomial = frozenset[str]
 Polynomial = set[Monomial]

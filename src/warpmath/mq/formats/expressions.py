@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import names
 from warpmath.mq.formats.algebra import ONE, Equations, Monomial, Polynomial, total
 from warpmath.mq.formats.limits import MAX_DEPTH, MAX_EQUATION_CHARACTERS
 from warpmath.mq.formats.passage import Passage
+from warpmath.text import excerpt
 
 _TOKEN = re.compile(
     rf"(?P<name>{names.NAME})|(?P<number>[0-9]+)"

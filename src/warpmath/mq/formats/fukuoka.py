@@ -7,11 +7,12 @@ import math
 import re
 from collections.abc import Iterator
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.files import FilePath
 from warpmath.mq.formats import files, limits, names, rings
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import System, term, term_count
+from warpmath.text import excerpt
 
 HEADER_LINE = re.compile(
     r"(?i)^[ \t]*(galois\s+field|number\s+of\s+(?:variables|polynomials|equations)|order)\b"

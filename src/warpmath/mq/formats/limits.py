@@ -1,7 +1,8 @@
 """Checks of an input's size, against what its header promises and what memory allows."""
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.system import MAX_VARIABLES
+from warpmath.text import excerpt
 
 MAX_TEXT_BYTES = 1 << 28
 MAX_LINES = 1 << 21

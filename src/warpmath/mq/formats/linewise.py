@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import names
 from warpmath.mq.formats.algebra import Equations
 from warpmath.mq.formats.expressions import Parser
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import System
+from warpmath.text import excerpt
 
 COMMENT = re.compile(r"c|C(?:$|\s+\w)")  # WDSat has them too.
 _BOSPHORUS_NAME = re.compile("[xX]([0-9]+)")

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats.limits import check_variables
+from warpmath.text import excerpt
 
 IDENTIFIER = r"[^\W\d]\w*"
 # Also x[1] and R.1 as in Magma, and x(1) as in Bosphorus and PolyBoRi.

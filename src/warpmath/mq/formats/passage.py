@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.files import FilePath, pasted, titles
 from warpmath.files.textfile import Limits, TextFile
 from warpmath.mq.formats.limits import MAX_LINES, MAX_TEXT_BYTES
+from warpmath.text import excerpt
 
 _LINE = re.compile(r"\S.*")
 _COMMENT = re.compile(r"#.*|/(?<![\w)]/)/.*|/\*(?s:.*?)(\*/|\Z)")

@@ -8,13 +8,14 @@ from itertools import islice
 from numbers import Integral
 from typing import Any
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import FORMATS, fukuoka, limits, linewise, names, passage, scripts, wdsat
 from warpmath.mq.formats.algebra import ONE, Equations, reordered
 from warpmath.mq.formats.detection import detect
 from warpmath.mq.formats.expressions import Parser
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import MAX_VARIABLES, System
+from warpmath.text import excerpt
 
 _READERS = {
     "fukuoka": fukuoka.read,

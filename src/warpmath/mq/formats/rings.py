@@ -2,9 +2,10 @@
 
 import re
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import limits, names
 from warpmath.mq.formats.names import FIELDS, IDENTIFIER
+from warpmath.text import excerpt
 
 _OTHER_FIELDS = r"(?:QQ|ZZ|RR|CC|Rationals\(\)|RationalField\(\))"
 _FIELD = rf"(?:{FIELDS}\s*\([^()]*\)|{_OTHER_FIELDS})"

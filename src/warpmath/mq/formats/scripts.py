@@ -7,7 +7,7 @@ if it is none, so nothing is skipped that might have changed the system.
 import re
 from collections.abc import Iterator
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import commands, names, punctuation
 from warpmath.mq.formats.algebra import Equations, reordered
 from warpmath.mq.formats.expressions import Parser
@@ -16,6 +16,7 @@ from warpmath.mq.formats.passage import Passage
 from warpmath.mq.formats.punctuation import Item
 from warpmath.mq.formats.rings import Declarations
 from warpmath.mq.system import System
+from warpmath.text import excerpt
 
 _ASSIGNMENT = re.compile(rf"({IDENTIFIER})\s*(:?=)(?!=)\s*")
 _LIST = re.compile(

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import STYLES, names, passage
 from warpmath.mq.system import MAX_VARIABLES, System
+from warpmath.text import excerpt
 
 _LONGEST_TEXT = 1 << 20
 _BITS = re.compile("[01]+")

@@ -4,9 +4,10 @@ from typing import Any
 
 import sympy
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import names
 from warpmath.mq.formats.algebra import ONE, Equations, Polynomial
+from warpmath.text import excerpt
 
 
 class Translator:

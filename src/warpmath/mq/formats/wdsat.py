@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.mq.formats import limits, names
 from warpmath.mq.formats.algebra import ONE, Equations, Monomial, total
 from warpmath.mq.formats.linewise import COMMENT
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import System
+from warpmath.text import excerpt
 
 _HEADER = re.compile(r"p\s+cnf\s+(\S+)\s+(\S+)", re.IGNORECASE)
 _PRODUCT = re.compile(r"\.([1-9][0-9]{0,3})")

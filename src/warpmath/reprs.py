@@ -3,7 +3,7 @@
 from gmpy2 import mpz
 
 
-class Printable:
+class BigIntegerRepr:
     """The base of a dataclass that is declared with `repr=False`."""
 
     def __repr__(self) -> str:

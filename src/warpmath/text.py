@@ -1,0 +1,28 @@
+"""Words for people: a user's text made safe to show, rates and durations."""
+
+_UNITS = ((365 * 86400, "years"), (86400, "days"), (3600, "h"), (60, "min"))
+
+
+def excerpt(text: str, limit: int = 60) -> str:
+    """A user's text, made short and printable enough to quote in a message."""
+    if len(text) > limit:
+        text = f"{text[: limit // 2]}...{text[-(limit // 2 - 3) :]}"
+    return printable(text)
+
+
+def printable(text: str) -> str:
+    """One line that a terminal can only show: white space is blanks, and an escape is \\x1b."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
+
+
+def amount(rate: float) -> str:
+    return f"{rate:,.0f}" if 100 <= rate < 1e7 else f"{rate:.3g}"
+
+
+def duration(seconds: float) -> str:
+    for length, unit in _UNITS:
+        if (count := seconds / length) >= 2:
+            return f"{count:,.0f} {unit}" if count < 1e6 else f"{count:.1e} {unit}"
+    return f"{seconds:.0f} s"
