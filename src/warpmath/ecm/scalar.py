@@ -9,9 +9,9 @@ from gmpy2 import mpz
 from numpy.typing import NDArray
 
 from warpmath.arith import sieve
+from warpmath.arith.balanced import product_of
 
 _SEGMENT = 1 << 22  # Numbers whose primes are multiplied between two chances to stop.
-_LEAF_PRIMES = 32
 
 _latest: dict[tuple[int, int, int], "Scalar"] = {}
 
@@ -55,7 +55,7 @@ def prime_pieces(b1: int, done: int, length: int) -> Iterator[tuple[int, mpz]]:
     """For each `length` numbers of (done, b1]: the last, and the product of their primes."""
     for start in range(done, b1, length):
         end = min(start + length, b1)
-        yield end, _product(sieve.primes(start + 1, end + 1).tolist())
+        yield end, product_of(sieve.primes(start + 1, end + 1))
 
 
 def repeated_primes(b1: int, done: int) -> mpz:
@@ -67,10 +67,3 @@ def _higher_powers(bound: int) -> mpz:
     """A prime p is in the lcm once for each k with p^k <= bound. This has those with k > 1."""
     roots = (gmpy2.iroot(bound, k)[0] for k in range(2, bound.bit_length()))
     return math.prod(map(gmpy2.primorial, roots), start=mpz(1))
-
-
-def _product(values: list[int]) -> mpz:
-    if len(values) <= _LEAF_PRIMES:
-        return mpz(math.prod(values))
-    middle = len(values) // 2
-    return _product(values[:middle]) * _product(values[middle:])

@@ -16,6 +16,7 @@ import gmpy2
 import numpy as np
 from gmpy2 import mpz
 
+from warpmath.arith.balanced import product_of, product_tree
 from warpmath.devices.cpu import CpuDevice
 from warpmath.factorial import programs
 from warpmath.factorial.divisors import visibly_divides
@@ -26,8 +27,6 @@ from warpmath.factorial.products import (
     Product,
     Words,
     prime_segments,
-    product_of,
-    product_tree,
 )
 from warpmath.factorial.workspace import read
 

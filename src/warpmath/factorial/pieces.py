@@ -17,7 +17,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from gmpy2 import mpz
 
-from warpmath.factorial.products import PRIMORIAL, Integers, Product, prime_segments, product_of
+from warpmath.arith.balanced import product_of
+from warpmath.factorial.products import PRIMORIAL, Integers, Product, prime_segments
 
 MOST_SIEVED_STEP = 32  # With a longer step, the factors are fewer than the primes below n.
 # Of pieces. A kill can lose a section, but on the CPU each may take a trip through the trees.

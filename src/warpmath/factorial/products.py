@@ -1,7 +1,7 @@
 """Factorials, multifactorials and primorials, by their definitions."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import gmpy2
@@ -59,25 +59,3 @@ def prime_segments(start: int, stop: int) -> Iterator[Integers]:
     """The primes in [start, stop), some at a time."""
     for low in range(start, stop, _SEGMENT):
         yield sieve.primes(low, min(stop, low + _SEGMENT))
-
-
-def product_of(factors: Integers) -> mpz:
-    """Of numbers any two of which have a product below 2^64."""
-    words, half = factors.astype(np.uint64), len(factors) // 2
-    words[half : 2 * half] *= words[:half]
-    listed = words[half:].tolist()
-    level = [mpz(math.prod(listed[i : i + 8])) for i in range(0, len(listed), 8)] or [mpz(1)]
-    return product_tree(level)[-1][0]
-
-
-def product_tree(leaves: Sequence[mpz]) -> list[list[mpz]]:
-    """Its levels, from the leaves to the root. Node i stands above nodes 2 i and 2 i + 1."""
-    levels = [list(leaves)]
-    while len(levels[-1]) > 1:
-        levels.append(paired(levels[-1]))
-    return levels
-
-
-def paired(level: list[mpz]) -> list[mpz]:
-    odd_one = level[len(level) // 2 * 2 :]
-    return [a * b for a, b in zip(level[::2], level[1::2], strict=False)] + odd_one

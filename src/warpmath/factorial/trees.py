@@ -14,9 +14,10 @@ import gmpy2
 import numpy as np
 from gmpy2 import mpz
 
+from warpmath.arith.balanced import paired
 from warpmath.factorial import programs
 from warpmath.factorial.pieces import Reached, Stock, piece_bits, pieces
-from warpmath.factorial.products import Product, Words, paired
+from warpmath.factorial.products import Product, Words
 from warpmath.factorial.scaled import Root, child, remainder
 from warpmath.factorial.work import Work, share
 from warpmath.factorial.workspace import Batch, Workspace, read

@@ -7,12 +7,11 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from warpmath.ecm import saveline
 from warpmath.ecm.dropin.runs import Run
 from warpmath.errors import InputError, WarpmathError
-from warpmath.files import decoding
+from warpmath.files import decoding, outfile
 
 _PAGE_BYTES = 4096  # A fatal signal can end a write only where a page does.
 # GMP-ECM misreads a factorial or a primorial in an exponent, or after another: 2^3!, 3!# and 5!!.
@@ -52,19 +51,9 @@ class Appender:
 
 def replace(path: str, runs: Iterable[Run]) -> None:
     """A checkpoint: the file holds these runs' residues, or else what it held before."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f"{target.name}.{os.getpid()}.part")
-    try:
-        text = "".join(line for run in runs if (line := _line(run)))
-        if text and _is_special(path):
-            Path(path).write_text(text, "utf-8")
-        elif text:
-            draft.write_text(text, "utf-8")
-            draft.replace(target)
-    except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
-        raise WarpmathError(f"cannot write to {path}: {error.strerror}") from error
+    if text := "".join(line for run in runs if (line := _line(run))):
+        with outfile.replacing(path) as file:
+            file.write(text.encode())
 
 
 def _line(run: Run) -> str | None:
