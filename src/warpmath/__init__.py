@@ -11,6 +11,8 @@ from warpmath.errors import DeviceError, InputError, WarpmathError
 
 __version__ = "0.1.0"
 __all__ = [
+    "Advice",
+    "Bounds",
     "Coverage",
     "DeviceCheck",
     "DeviceError",
@@ -22,8 +24,11 @@ __all__ = [
     "JournalStatus",
     "Measurement",
     "Progress",
+    "SearchOptions",
+    "SearchResult",
     "Status",
     "WarpmathError",
+    "Work",
     "bench",
     "check_devices",
     "digits",
@@ -42,16 +47,21 @@ if TYPE_CHECKING:
     from warpmath import digits, ecm, engine, factorial, gemm, mq
     from warpmath.checking import DeviceCheck, check_devices
     from warpmath.devices.report import DeviceStatus, list_devices
+    from warpmath.ecm.advice import Advice
     from warpmath.ecm.factoring import Factorization, factor, factor_many
-    from warpmath.ecm.factors import Factor
+    from warpmath.ecm.factors import Bounds, Factor
+    from warpmath.ecm.parameters import Work
     from warpmath.jobs.events import Found, Progress
     from warpmath.jobs.measurement import Measurement
+    from warpmath.jobs.search import SearchOptions, SearchResult
     from warpmath.journals import Coverage, JournalStatus, Status, status
     from warpmath.measuring import bench
 else:
-    __getattr__ = lazy.exports(
+    __getattr__, __dir__ = lazy.exports(
         __name__,
         {
+            "Advice": "ecm.advice",
+            "Bounds": "ecm.factors",
             "Coverage": "journals",
             "DeviceCheck": "checking",
             "DeviceStatus": "devices.report",
@@ -61,7 +71,10 @@ else:
             "JournalStatus": "journals",
             "Measurement": "jobs.measurement",
             "Progress": "jobs.events",
+            "SearchOptions": "jobs.search",
+            "SearchResult": "jobs.search",
             "Status": "journals",
+            "Work": "ecm.parameters",
             "bench": "measuring",
             "check_devices": "checking",
             "digits": "",

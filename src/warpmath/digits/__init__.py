@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from warpmath.digits.searching import search
     from warpmath.digits.verification import Verification, verify
 else:
-    __getattr__ = lazy.exports(
+    __getattr__, __dir__ = lazy.exports(
         __name__,
         {
             "Record": "findings",

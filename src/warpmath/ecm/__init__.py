@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from warpmath.ecm.fixed import resume, run, run_many
     from warpmath.ecm.tasks import Find, Result
 else:
-    __getattr__ = lazy.exports(
+    __getattr__, __dir__ = lazy.exports(
         __name__,
         {
             "Find": "tasks",

@@ -43,9 +43,10 @@ class Advice(BigIntegerRepr):
             f"{self.method}{difficulty} than to ECM beyond {self.ecm_digits} digits"
         )
 
-    def announce(self) -> None:
-        if self.value >= 10 ** (_LEAST_NOTICE_DIGITS - 1):
-            _log.warning("%s", self)
+
+def announce(advice: Advice) -> None:
+    if advice.value >= 10 ** (_LEAST_NOTICE_DIGITS - 1):
+        _log.warning("%s", advice)
 
 
 def best_sieve(n: mpz, part: algebraic.Part | None) -> Advice:

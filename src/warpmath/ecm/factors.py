@@ -48,6 +48,8 @@ class Budget:
 
 @dataclass(frozen=True, order=True)
 class Bounds:
+    """Those of stage 1 and stage 2."""
+
     b1: int
     b2: int
 

@@ -11,7 +11,7 @@ from gmpy2 import mpz
 
 from warpmath.devices.base import Device
 from warpmath.ecm import placement, planner, shapes
-from warpmath.ecm.advice import Advice, best_sieve
+from warpmath.ecm.advice import Advice, announce, best_sieve
 from warpmath.ecm.curves import Sigma
 from warpmath.ecm.factors import Swept
 from warpmath.ecm.job import CurveJob, Kind, kind
@@ -98,7 +98,7 @@ class Climb:
             for due in self.advice():
                 if due not in self._advised:
                     self._advised.add(due)
-                    due.announce()
+                    announce(due)
             self._run_next(min(levels)[1])
 
     def advice(self) -> tuple[Advice, ...]:

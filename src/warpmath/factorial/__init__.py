@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from warpmath.factorial.results import Factor, Result
     from warpmath.factorial.sieving import sieve
 else:
-    __getattr__ = lazy.exports(
+    __getattr__, __dir__ = lazy.exports(
         __name__,
         {"Factor": "results", "Result": "results", "residues": "arrays", "sieve": "sieving"},
     )

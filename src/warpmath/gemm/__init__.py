@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from warpmath.gemm.shared import blas_dgemm, c_dgemm, dgemm, matmul
     from warpmath.gemm.worker import Usage
 else:
-    __getattr__ = lazy.exports(
+    __getattr__, __dir__ = lazy.exports(
         __name__,
         {
             "Context": "context",

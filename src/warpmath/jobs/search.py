@@ -61,6 +61,8 @@ class SearchOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SearchResult(BigIntegerRepr):
+    """The fields that every search's result has."""
+
     complete: bool
     """The whole question is answered."""
     stopped: Stopped

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from warpmath.mq.system import System
     from warpmath.mq.verification import Verification, verify
 else:
-    __getattr__ = lazy.exports(
+    __getattr__, __dir__ = lazy.exports(
         __name__,
         {
             "Generated": "generation",

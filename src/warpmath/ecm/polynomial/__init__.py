@@ -19,4 +19,6 @@ if TYPE_CHECKING:
     from warpmath.ecm.polynomial.covering import cover
     from warpmath.ecm.polynomial.planning import Plan, plan, products
 else:
-    __getattr__ = lazy.exports(__name__, dict.fromkeys(__all__, "planning") | {"cover": "covering"})
+    __getattr__, __dir__ = lazy.exports(
+        __name__, dict.fromkeys(__all__, "planning") | {"cover": "covering"}
+    )

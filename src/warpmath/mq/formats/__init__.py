@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from warpmath.mq.formats.reading import convert, read
     from warpmath.mq.formats.solutions import read_solution, solution_writer
 else:
-    __getattr__ = lazy.exports(
+    __getattr__, __dir__ = lazy.exports(
         __name__,
         {
             "convert": "reading",
