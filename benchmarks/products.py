@@ -83,8 +83,8 @@ def ccsd(options: argparse.Namespace) -> Iterator[Row]:
     stock, ours = (cc.CCSD(field, frozen=6) for _ in range(2))
     stock.with_df = ours.with_df = df.DF(molecule, f"{options.basis}-ri")
     ours.max_cycle = stock.max_cycle = 1
-    with wm.gemm.Context(options.device) as context:
-        eris = wm.gemm.accelerate(ours, context).ao2mo()
+    with wm.gemm.Context(device=options.device) as context:
+        eris = wm.gemm.accelerate(ours, context=context).ao2mo()
         row: Row = {"first s": _seconds(lambda: ours.kernel(eris=eris))}
         amplitudes = ours.t1, ours.t2  # Now t1 is not zero.
         for name, solver in (("warpmath s", ours), ("stock s", stock)):
@@ -138,7 +138,7 @@ def _ours(
 ) -> Row:
     """TFLOP/s of a new context's first call, which pins its buffers, and the rest's median."""
     teraflops = 2e-12 * c.size * len(b)
-    with wm.gemm.Context(options.device, **caps) as context:
+    with wm.gemm.Context(device=options.device, **caps) as context:
         runs = range(1 + options.repeats)
         first, *later = (_checked(lambda: context.matmul(a, b, c), a, b, c) for _ in runs)
     card = context.report()[0]

@@ -54,7 +54,7 @@ def as_product_input(system, n):
     texts = [
         " + ".join("*".join(f"x{i}" for i in term) or "1" for term in f) or "0" for f in system
     ]
-    return wm.mq.convert(texts, [f"x{i}" for i in range(n)])
+    return wm.mq.convert(texts, variables=[f"x{i}" for i in range(n)])
 
 
 @cache

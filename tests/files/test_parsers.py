@@ -51,7 +51,7 @@ TEXTS = {
     "allow": (lambda text: Question.read(2, 13, text), "0,2..5 a"),
     "solution": (lambda text: read_solution(text, SYSTEM), "0x5"),
     "equations": (lambda text: wm.mq.convert([text]), "(x + y[1])*(z - 1)^2 == x(3)"),
-    "variables": (lambda text: wm.mq.convert(["x*y"], text), "x, y z[2]"),
+    "variables": (lambda text: wm.mq.convert(["x*y"], variables=text), "x, y z[2]"),
 }
 
 
@@ -137,4 +137,4 @@ def test_files(path, name):
 )
 def test_any_system_in_any_named_format(path, text, format):
     path.write_text(text, "utf-8", "surrogateescape")
-    check(lambda path: wm.mq.read(path, format), path)
+    check(lambda path: wm.mq.read(path, format=format), path)

@@ -34,7 +34,7 @@ def placed(cupy, values, layout):
 def test_cupy_arrays_in_any_mixture(cupy, card_label, dtype, letters):
     rng = np.random.default_rng(0)
     left, right, old = (numbers(rng, shape, dtype) for shape in ((70, 50), (50, 90), (70, 90)))
-    with wm.gemm.Context(card_label, "100kB", "1MB") as context:
+    with wm.gemm.Context(device=card_label, device_memory="100kB", pinned_memory="1MB") as context:
         for i, layouts in enumerate(
             itertools.product(["host", "C", "F", "block", "steps"], repeat=3)
         ):
@@ -52,7 +52,7 @@ def test_cupy_arrays_in_any_mixture(cupy, card_label, dtype, letters):
 def test_resident_arrays_stay_where_they_are(cupy, card_label):
     values = numbers(np.random.default_rng(1), (200, 200))
     a = cupy.asarray(values)
-    with wm.gemm.Context() as context, wm.gemm.Context("cpu") as cpu:
+    with wm.gemm.Context() as context, wm.gemm.Context(device="cpu") as cpu:
         c = context.matmul(a, a.T)
         assert isinstance(c, cupy.ndarray) and np.array_equal(c.get(), values @ values.T)
         context.blas_dgemm("N", "N", 200, 100, 200, 1, a, 200, a.ravel(), 200, 0, c, 200)
@@ -80,7 +80,7 @@ def test_an_operand_above_2_to_the_31_elements(cupy, card_label):
     a[marked], b = numbers(rng, (len(marked), depth)), numbers(rng, (depth, 40), np.float32)
     expected = np.zeros((rows, 40), np.float32)
     expected[marked] = a[marked] @ b
-    with wm.gemm.Context(card_label, min_flops=0) as context:
+    with wm.gemm.Context(device=card_label, min_flops=0) as context:
         assert np.array_equal(context.matmul(a, b, np.full_like(expected, np.nan)), expected)
         assert usage(context, card_label).uploaded_bytes >= a.nbytes > 4 * 2**31
         resident = cupy.zeros(a.shape, a.dtype)
@@ -94,7 +94,9 @@ def test_the_cap_holds_and_the_memory_comes_back(card_label, monkeypatch):
     real = card.allocate
     monkeypatch.setattr(card, "allocate", lambda size: live.append(real(size)) or live[-1])
     a = numbers(np.random.default_rng(3), (3000, 3000))
-    with wm.gemm.Context(card_label, "60MB", "16MB", min_flops=0) as context:
+    with wm.gemm.Context(
+        device=card_label, device_memory="60MB", pinned_memory="16MB", min_flops=0
+    ) as context:
         context.matmul(a[:100], a)
         assert np.array_equal(context.matmul(a, a)[::97], a[::97] @ a)
         assert 30e6 < sum(buffer.size_bytes for buffer in live) <= 60e6

@@ -55,7 +55,7 @@ def test_what_fits_crosses_the_bus_once(stand_ins, monkeypatch):
     stand_ins()
     slots = [planner.Slots.holding(*each) for each in ((7, 99, 128), (9, 128, 112), (2, 99, 112))]
     monkeypatch.setattr(planner, "plan", lambda problem: planner.Plan(99, 112, 128, slots))
-    with wm.gemm.Context("cuda", min_flops=0) as context:
+    with wm.gemm.Context(device="cuda", min_flops=0) as context:
         assert np.array_equal(context.dgemm(1, A, B, 1, A.copy()), A @ B + A)
     done = usage(context, "cuda:0")
     assert (done.tiles, done.flops) == (12, 2 * 300**3) and done.seconds > 0
@@ -89,7 +89,7 @@ def test_copies_overlap_the_products(stand_ins):
             self.running = False
 
     stand_ins(kind=Watched)
-    with wm.gemm.Context("cuda", 200_000, min_flops=0) as context:
+    with wm.gemm.Context(device="cuda", device_memory=200_000, min_flops=0) as context:
         assert np.array_equal(context.matmul(A, B), A @ B)
     assert all(event.is_set() for event in seen.values())
 
@@ -98,7 +98,9 @@ def test_copies_overlap_the_products(stand_ins):
 def test_two_cards_share_the_queue(two_cards, cap, monkeypatch):
     monkeypatch.setattr(Worker, "rate", lambda self, dtype: 1e12)
     a = np.tile(A, (1, 100))
-    with wm.gemm.Context("cuda", cap, "4MB", min_flops=0) as context:
+    with wm.gemm.Context(
+        device="cuda", device_memory=cap, pinned_memory="4MB", min_flops=0
+    ) as context:
         assert np.array_equal(context.dgemm(1, a, a, 1, B.copy(), "N", "T"), 100 * A @ A.T + B)
     first, second, cpu = context.report()
     assert first.tiles and second.tiles and not cpu.tiles
@@ -106,7 +108,7 @@ def test_two_cards_share_the_queue(two_cards, cap, monkeypatch):
 
 
 def test_all_devices_by_their_measured_rates(two_cards):
-    with wm.gemm.Context("all", 400_000, min_flops=0) as context:
+    with wm.gemm.Context(device="all", device_memory=400_000, min_flops=0) as context:
         assert np.array_equal(context.dgemm(1, A, B, 1, A.copy()), A @ B + A)
     assert sum(each.flops for each in context.report()) == 2 * 300**3
 
@@ -115,7 +117,7 @@ def test_all_devices_by_their_measured_rates(two_cards):
 def test_the_cpu_takes_a_share(stand_ins, monkeypatch, cpu_rate, threads):
     stand_ins()
     monkeypatch.setattr(Worker, "rate", lambda self, dtype: cpu_rate if self.label == "cpu" else 1)
-    with wm.gemm.Context("all", cpu_threads=threads, min_flops=0) as context:
+    with wm.gemm.Context(device="all", cpu_threads=threads, min_flops=0) as context:
         assert np.array_equal(context.dgemm(1, A, B, 1, A.copy()), A @ B + A)
     card, cpu = context.report()
     assert card.flops and bool(cpu.flops) == (cpu_rate > 0.1 and threads is None)
@@ -130,7 +132,7 @@ def test_a_slow_card_is_measured_and_gets_less(stand_ins):
             super()._run(call)
 
     stand_ins(2, Slow)
-    with wm.gemm.Context("cuda", min_flops=0) as context:
+    with wm.gemm.Context(device="cuda", min_flops=0) as context:
         assert np.array_equal(context.matmul(np.tile(A, (2, 1)), B)[300:], A @ B)
     fast, slow, _ = context.report()
     assert 0 < slow.flops < fast.flops / 2
@@ -147,7 +149,7 @@ def test_auto_passes_over_a_card_that_cannot_start(stand_ins, caplog):
         assert np.array_equal(context.matmul(A, B), A @ B)
     assert usage(context, "cuda:1").tiles and "out of memory; products run without" in caplog.text
     with pytest.raises(wm.DeviceError):
-        wm.gemm.Context("cuda")
+        wm.gemm.Context(device="cuda")
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.floats(0.01, 0.5), st.randoms())
@@ -185,13 +187,13 @@ def test_a_missing_card_or_cublas_is_never_silent(stand_ins, monkeypatch, caplog
     stand_ins()
     monkeypatch.setattr(dispatcher, "cublas_obstacle", lambda: "cuBLAS is missing")
     with pytest.raises(wm.DeviceError, match="cuBLAS is missing"):
-        wm.gemm.Context("cuda")
+        wm.gemm.Context(device="cuda")
     with caplog.at_level(logging.WARNING), wm.gemm.Context(min_flops=0) as context:
         assert np.array_equal(context.matmul(A, B), A @ B)
     assert "cuBLAS is missing, so this runs on the CPU" in caplog.text
     monkeypatch.setattr(cards, "survey", cards.Survey)
     with pytest.raises(wm.DeviceError, match="no NVIDIA GPU"):
-        wm.gemm.Context("cuda")
+        wm.gemm.Context(device="cuda")
 
 
 def test_cublas_has_the_functions_that_are_called(nvrtc):
@@ -200,7 +202,9 @@ def test_cublas_has_the_functions_that_are_called(nvrtc):
 
 def test_caps_hold_and_closing_frees(stand_ins):
     opened, threads = stand_ins(), set(threading.enumerate())
-    with wm.gemm.Context("cuda", "300kB", "50kB", min_flops=0) as context:
+    with wm.gemm.Context(
+        device="cuda", device_memory="300kB", pinned_memory="50kB", min_flops=0
+    ) as context:
         for side in (20, 300, 100):
             context.matmul(A[:side], B)
     (card,), done = opened, usage(context, "cuda:0")
@@ -214,7 +218,7 @@ def test_caps_hold_and_closing_frees(stand_ins):
     with pytest.raises(wm.InputError, match="closed"):
         context.matmul(A[:1], B)
 
-    wm.gemm.Context("cuda", min_flops=0).matmul(A, B)
+    wm.gemm.Context(device="cuda", min_flops=0).matmul(A, B)
     gc.collect()
     assert opened[1].is_closed and not opened[1].live_bytes()
 
@@ -222,9 +226,9 @@ def test_caps_hold_and_closing_frees(stand_ins):
 @pytest.mark.parametrize(("cap", "most"), [("2MB", 8e6), (None, 16e6)])
 def test_inputs_are_not_copied_whole(cap, most):
     a, c = np.ones((1500, 6000))[:, ::2], np.empty((1500, 100))[::-1]
-    wm.gemm.Context("cpu", min_flops=0).matmul(A, B)  # This loads SciPy.
+    wm.gemm.Context(device="cpu", min_flops=0).matmul(A, B)  # This loads SciPy.
     tracemalloc.start()
-    with wm.gemm.Context("cpu", cap, cpu_threads=2) as context:
+    with wm.gemm.Context(device="cpu", device_memory=cap, cpu_threads=2) as context:
         context.dgemm(2, a, a[:100], 0, c, trans_b=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -236,7 +240,10 @@ def test_many_threads_call_one_context(label):
         return np.array_equal(context.matmul(A[:side], B), A[:side] @ B)
 
     sides = [*range(1, 300, 13)]
-    with wm.gemm.Context(label, "500kB", min_flops=1e7) as context, ThreadPoolExecutor(6) as pool:
+    with (
+        wm.gemm.Context(device=label, device_memory="500kB", min_flops=1e7) as context,
+        ThreadPoolExecutor(6) as pool,
+    ):
         assert all(pool.map(work, sides))
     assert sum(each.flops for each in context.report()) == 2 * 300**2 * sum(sides)
 
@@ -259,7 +266,7 @@ def test_after_a_failure_nothing_runs_on_and_the_context_still_works(stand_ins, 
 
     if is_interrupt and threading.current_thread() is not threading.main_thread():
         pytest.skip("signals reach only the main thread")
-    with wm.gemm.Context("cuda", 100_000, min_flops=0) as context:
+    with wm.gemm.Context(device="cuda", device_memory=100_000, min_flops=0) as context:
         with pytest.raises(KeyboardInterrupt if is_interrupt else wm.DeviceError):
             context.matmul(A, B, c)
         calls, c[...] = [card.calls for card in opened], 0
@@ -276,7 +283,7 @@ def test_a_full_card_is_found_before_anything_is_written(stand_ins):
 
     stand_ins(kind=Full)
     c = A.copy()
-    with wm.gemm.Context("cuda", min_flops=0) as context, pytest.raises(wm.DeviceError):
+    with wm.gemm.Context(device="cuda", min_flops=0) as context, pytest.raises(wm.DeviceError):
         context.dgemm(1, A, B, 2, c)
     assert np.array_equal(c, A)
 
@@ -285,7 +292,7 @@ LIVES = """
 import multiprocessing, signal, threading, time
 import numpy as np, warpmath as wm
 
-own = wm.gemm.Context("cpu", min_flops=0)
+own = wm.gemm.Context(device="cpu", min_flops=0)
 
 def work(name):
     for each in (own, wm.gemm):
@@ -297,7 +304,7 @@ child = multiprocessing.get_context("fork").Process(target=work, args=["child"],
 child.start()
 child.join(30)
 
-slow = wm.gemm.Context("cpu", 4000, min_flops=0)
+slow = wm.gemm.Context(device="cpu", device_memory=4000, min_flops=0)
 signal.signal(signal.SIGALRM, lambda *_: slow.close())
 ones = np.ones((200, 200))
 signal.setitimer(signal.ITIMER_REAL, 0.2)

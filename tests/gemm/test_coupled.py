@@ -83,9 +83,9 @@ def solver(case="water"):
 
 
 def test_waters_energy(label):
-    with wm.gemm.Context(label, "200kB", min_flops=1e5) as context:
+    with wm.gemm.Context(device=label, device_memory="200kB", min_flops=1e5) as context:
         made = solver()
-        assert wm.gemm.accelerate(made, context) is made
+        assert wm.gemm.accelerate(made, context=context) is made
         assert abs(made.run().e_corr - CASES["water"][4]) < 1e-8 and made.converged
     assert usage(context, label).tiles > 3 * 19 * made.cycles
 
@@ -93,8 +93,8 @@ def test_waters_energy(label):
 @pytest.mark.gpu
 @pytest.mark.parametrize(("case", "cap"), [("water QZ", None), ("benzene", 20_000_000)])
 def test_reference_energies_on_a_card(card_label, case, cap, caplog):
-    with wm.gemm.Context(card_label, cap) as context:
-        made = wm.gemm.accelerate(solver(case), context).run()
+    with wm.gemm.Context(device=card_label, device_memory=cap) as context:
+        made = wm.gemm.accelerate(solver(case), context=context).run()
     assert abs(made.e_corr - CASES[case][4]) < 1e-8 and "cross the bus" not in caplog.text
     done, (o, v) = usage(context, card_label), made.t1.shape
     q = made.with_df.get_naoaux()
@@ -108,8 +108,8 @@ def test_one_update_equals_stock_pyscfs_for_any_amplitudes(in_core):
     stock = solver().set(incore_complete=in_core, level_shift=0.1)
     eris, rng = stock.ao2mo(), np.random.default_rng(0)
     t1, t2 = rng.normal(size=(5, 19)), rng.normal(size=(5, 5, 19, 19))
-    with wm.gemm.Context("cpu", min_flops=0) as context:
-        made = wm.gemm.accelerate(copy.copy(stock), context)
+    with wm.gemm.Context(device="cpu", min_flops=0) as context:
+        made = wm.gemm.accelerate(copy.copy(stock), context=context)
         assert np.allclose(
             made._add_vvvv(None, t2, eris), stock._add_vvvv(None, t2, eris), 0, 1e-11
         )
@@ -134,15 +134,15 @@ def test_only_that_object_is_affected():
         assert usage(context, "cpu").tiles == tiles > 0
         assert all(dict(vars(m)) == names for m, names in zip(modules, before, strict=True))
 
-    with wm.gemm.Context("cpu", min_flops=0) as context:
-        made = wm.gemm.accelerate(wm.gemm.accelerate(solver()), context)
+    with wm.gemm.Context(device="cpu", min_flops=0) as context:
+        made = wm.gemm.accelerate(wm.gemm.accelerate(solver()), context=context)
         made.run(max_cycle=1, callback=meanwhile)
     assert abs(made.e_corr - other.e_corr) < 1e-12 and type(other) is dfccsd.RCCSD
 
 
 def test_other_large_products_go_through_the_context():
-    with wm.gemm.Context("cpu", min_flops=1e5) as context:
-        made = wm.gemm.accelerate(solver(), context).density_fit("cc-pvdz-ri")
+    with wm.gemm.Context(device="cpu", min_flops=1e5) as context:
+        made = wm.gemm.accelerate(solver(), context=context).density_fit("cc-pvdz-ri")
         eris, stock = copy.deepcopy(made).ao2mo(), solver().ao2mo()
     assert usage(context, "cpu").flops >= 2 * 95 * 95 * 84  # (ov|ov), for one.
     assert np.allclose(eris.ovvv, stock.ovvv, 0, 1e-12) and np.allclose(eris.ovov, stock.ovov)

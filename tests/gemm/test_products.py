@@ -52,7 +52,12 @@ def test_any_shapes_strides_transposes_and_scalars(label, cap):
             c[...] = FENCE
             assert (whole == FENCE).all()
 
-    with wm.gemm.Context(label, cap, pinned, 2, 0) as tiled, wm.gemm.Context("cpu") as usual:
+    with (
+        wm.gemm.Context(
+            device=label, device_memory=cap, pinned_memory=pinned, cpu_threads=2, min_flops=0
+        ) as tiled,
+        wm.gemm.Context(device="cpu") as usual,
+    ):
         check()
     done = usage(tiled, label)
     assert done.tiles and done.flops == usage(usual, "cpu").flops
@@ -67,14 +72,16 @@ def test_any_shapes_strides_transposes_and_scalars(label, cap):
 def test_awkward_shapes_in_full_precision(label, shape, cap):
     (m, n, k), rng = shape, np.random.default_rng(1)
     a, b, old = rng.normal(size=(k, m)), rng.normal(size=(k, n)), rng.normal(size=(m, n))
-    with wm.gemm.Context(label, cap, "8MB", min_flops=0) as context:
+    with wm.gemm.Context(
+        device=label, device_memory=cap, pinned_memory="8MB", min_flops=0
+    ) as context:
         c = context.dgemm(0.3, a, b, -1.7, old.copy(), trans_a=True)
     assert np.abs(c - (0.3 * (a.T @ b) - 1.7 * old)).max() < 1e-14 * k + 1e-14
 
 
 def test_single_precision_is_not_rounded_further(label):
     a = np.random.default_rng(2).normal(size=(512, 512)).astype(np.float32)
-    with wm.gemm.Context(label, min_flops=0) as context:
+    with wm.gemm.Context(device=label, min_flops=0) as context:
         c = context.matmul(a, a)
     assert c.dtype == np.float32 and np.abs(c - a.astype(float) @ a).max() < 5e-4
 
@@ -82,7 +89,7 @@ def test_single_precision_is_not_rounded_further(label):
 def test_broadcast_inputs_and_special_values(label):
     a, b = np.broadcast_to(np.arange(70.0), (90, 70)), np.ones((70, 80))
     b[3, 5], b[0, 6] = np.inf, np.inf
-    with wm.gemm.Context(label, 30_000, min_flops=0) as context:
+    with wm.gemm.Context(device=label, device_memory=30_000, min_flops=0) as context:
         c = context.dgemm(1, a, b, 2, np.ones((90, 80)))
     assert np.isinf(c[:, 5]).all() and np.isnan(c[:, 6]).all()
     assert (np.delete(c, [5, 6], axis=1) == 2417).all()
@@ -94,7 +101,7 @@ def test_memory_maps_and_blocks_of_one_array(label, tmp_path):
     expected = np.array(whole)
     expected[80:, 80:] -= expected[80:, :80] @ expected[:80, 80:]
     again = np.load(tmp_path / "lu.npy", mmap_mode="r")
-    with wm.gemm.Context(label, 50_000, min_flops=0) as context:
+    with wm.gemm.Context(device=label, device_memory=50_000, min_flops=0) as context:
         context.dgemm(-1, whole[80:, :80], again[:80, 80:], 1, whole[80:, 80:])
     assert np.array_equal(again, expected)
 
@@ -133,7 +140,7 @@ def test_blas_arguments_as_arrays_and_as_pointers(label, letters, shape):
     )
     expected = by_definition(*letters, m, n, k, 1.5, a, lda, b, ldb, -2, c, ldc)
     other = c.copy()
-    with wm.gemm.Context(label, 1000, min_flops=0) as context:
+    with wm.gemm.Context(device=label, device_memory=1000, min_flops=0) as context:
         assert context.blas_dgemm(*letters, m, n, k, 1.5, a, lda, b, ldb, -2, c, ldc) is c
         inputs = (a.ctypes.data, lda, b.ctypes.data, ldb)
         options = (*(letter.encode() for letter in letters), m, n, k)
@@ -189,7 +196,7 @@ def test_a_c_program_calls_the_pointer(tmp_path, caplog):
 def test_pointers_belong_to_their_contexts():
     a, c = np.full(1, 3.0), np.zeros(1)
     for _ in range(3):  # More than there are slots, but not at once.
-        contexts = [wm.gemm.Context("cpu") for _ in range(40)]
+        contexts = [wm.gemm.Context(device="cpu") for _ in range(40)]
         for context in contexts:
             inputs = (a.ctypes.data, 1, a.ctypes.data, 1)
             assert context.c_dgemm()(b"N", b"N", 1, 1, 1, 1, *inputs, 1, c.ctypes.data, 1) == 0
@@ -200,6 +207,6 @@ def test_pointers_belong_to_their_contexts():
 def test_offsets_beyond_32_bits_in_a_sparse_file(label, tmp_path):
     whole = np.memmap(tmp_path / "sparse", np.float32, "w+", shape=(3, 2**31 + 8))
     whole[:, -4:] = values = numbers(np.random.default_rng(7), (3, 4))
-    with wm.gemm.Context(label, min_flops=0) as context:
+    with wm.gemm.Context(device=label, min_flops=0) as context:
         context.dgemm(1, whole[:, -4:], whole[:, -4:], 0, whole[:, -8:-5], trans_b=True)
     assert np.array_equal(whole[:, -8:-5], values @ values.T)

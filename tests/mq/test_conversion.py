@@ -36,7 +36,7 @@ def test_lists(source):
 def test_a_lone_word_that_is_known_to_be_a_variable():
     key, expected = sympy.Symbol("key"), convert("key = 0\nkey + x")
     assert convert(["key", key + x]) == convert([key, key + x]) == expected
-    assert convert(["key"], "key") == convert("key = 0")
+    assert convert(["key"], variables="key") == convert("key = 0")
 
 
 def test_constants_and_single_expressions():
@@ -49,9 +49,9 @@ def test_constants_and_single_expressions():
 def test_variables_declare_the_order(variables, tmp_path):
     (path := tmp_path / "system").write_text("x,y\nx*y + x + 1")
     for source in ("x*y + x + 1", [x * y + x + 1], path, read(path)):
-        assert convert(source, variables) == convert("z,y,x\nx*y + x + 1")
+        assert convert(source, variables=variables) == convert("z,y,x\nx*y + x + 1")
         with pytest.raises(InputError, match="y is not declared"):
-            convert(source, "x z")
+            convert(source, variables="x z")
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, float])
@@ -72,9 +72,9 @@ def test_arrays_agree_with_matrix_products(n, dtype):
 
 
 def test_variables_name_an_arrays_columns():
-    assert convert(np.array([[0, 1, 0, 1, 0, 1]]), "b a") == convert("b,a\na*b + b + 1")
+    assert convert(np.array([[0, 1, 0, 1, 0, 1]]), variables="b a") == convert("b,a\na*b + b + 1")
     with pytest.raises(InputError, match="2 variables, and 3 are declared"):
-        convert(np.zeros((1, 6), int), "a b c")
+        convert(np.zeros((1, 6), int), variables="a b c")
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_styles():
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("names", [["x"], ["x[1]", "R.2", "a%s", "x_{1, 2}", "y"]])
 def test_written_solutions_are_read_back(style, names, tmp_path):
-    system, path = convert([0], names), tmp_path / "answer"
+    system, path = convert([0], variables=names), tmp_path / "answer"
     for point in range(1 << len(names)):
         text = solution_writer(system, style)(as_bits(point, len(names)))
         path.write_text(f"# found\n{text}\n")

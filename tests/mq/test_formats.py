@@ -35,7 +35,7 @@ def load(tmp_path):
     def load(contents, format=None):
         path = tmp_path / "input"
         path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-        return read(path, format)
+        return read(path, format=format)
 
     return load
 
@@ -96,7 +96,7 @@ def test_brackets_multiply_out_as_integers_do(seed):
         return shape.format(expression(depth - 1), expression(rng.randrange(depth)))
 
     left, right = expression(4), expression(2)
-    parsed = convert([f"{left} = {right}"], "a b")
+    parsed = convert([f"{left} = {right}"], variables="a b")
     for point in range(4):
         value = eval(f"{left} - ({right})", {"a": point & 1, "b": point >> 1})
         assert len(failures(parsed, point)) == value % 2
@@ -384,6 +384,6 @@ def test_bad_arguments(tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*absent: No such file"):
         read(tmp_path / "absent")
     with pytest.raises(InputError, match="format must be one of fukuoka"):
-        read("-", "dimacs")
+        read("-", format="dimacs")
     with pytest.raises(InputError, match=r"use convert\(\)"):
         read("x*y + 1")

@@ -131,7 +131,7 @@ def test_crossbred_filters_as_theory_says(monkeypatch):
     ],
 )
 def test_traps(equations, variables, expected, options):
-    result = wm.mq.solve(wm.mq.convert(equations, variables), all=True, **options)
+    result = wm.mq.solve(wm.mq.convert(equations, variables=variables), all=True, **options)
     assert (list(result.solutions), result.complete) == (expected, True)
 
 

@@ -80,7 +80,7 @@ def test_linear_equations_and_unused_variables_need_no_search():
     assert result.parameters["variables"] == 0 and len(result.solutions) == 1 and result.complete
     assert wm.mq.verify(chain, result.solutions[0])
     system = wm.mq.convert(
-        ["a*b + 1", "a*c + 1", "b*c"], ["a", "b", "c", *(f"z{i}" for i in range(125))]
+        ["a*b + 1", "a*c + 1", "b*c"], variables=["a", "b", "c", *(f"z{i}" for i in range(125))]
     )
     result = wm.mq.solve(system)
     assert (result.solutions, result.complete, result.space) == ((), True, 8)
@@ -88,7 +88,7 @@ def test_linear_equations_and_unused_variables_need_no_search():
 
 @pytest.mark.parametrize("n", [3, 100])
 def test_the_limit(n):
-    system = wm.mq.convert(["x0*x1 + x2"], [f"x{i}" for i in range(n)])
+    system = wm.mq.convert(["x0*x1 + x2"], variables=[f"x{i}" for i in range(n)])
     for limit, stopped in ((3, "limit"), (4, "limit" if n > 3 else "exhausted")):
         result = wm.mq.solve(system, limit=limit)
         assert len(set(result.solutions)) == limit and result.stopped == stopped

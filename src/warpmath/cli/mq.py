@@ -76,11 +76,11 @@ def _solve(arguments: argparse.Namespace) -> int:
     from warpmath.mq.wishes import Wishes
 
     # A signal must end a wait for standard input at once. Later it is a clean stop.
-    piped = formats.read("-", arguments.format) if arguments.file == "-" else None
+    piped = formats.read("-", format=arguments.format) if arguments.file == "-" else None
     fix, kept, count = ",".join(arguments.fix), list[str](), 0
 
     with searching.Session(arguments) as session:
-        system = piped or formats.read(arguments.file, arguments.format)
+        system = piped or formats.read(arguments.file, format=arguments.format)
         chosen = (arguments.method, arguments.degree, arguments.keep, fix)
         wishes = Wishes.read(system, arguments.all, arguments.limit, *chosen)
         as_line = formats.solution_writer(system, arguments.output_format)
@@ -145,7 +145,7 @@ def _verify(arguments: argparse.Namespace) -> int:
     if arguments.file == arguments.solution == "-":
         raise InputError("the system and the solution cannot both come from standard input")
     outcome = verification.verify(
-        formats.read(arguments.file, arguments.format), arguments.solution
+        formats.read(arguments.file, format=arguments.format), arguments.solution
     )
     failing = outcome.failing
     if arguments.json:

@@ -29,7 +29,9 @@ def measure(device: Device, sizes: Sequence[Integer] | None) -> Iterator[Measure
     sides = sorted({int(integer(size, "a size", 1, _MOST_SIZE)) for size in sizes or usual})
     threads = None if is_card else device.wave_items
     first_win: Measurement | None = None
-    with Context(device.label, cpu_threads=threads, min_flops=0 if is_card else None) as context:
+    with Context(
+        device=device.label, cpu_threads=threads, min_flops=0 if is_card else None
+    ) as context:
         for n in sides:
             is_compared = is_card and (n <= _MOST_COMPARED or not first_win)
             work, seconds, cpu_seconds = _time(context, device, n, is_compared)

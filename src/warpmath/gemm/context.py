@@ -19,6 +19,7 @@ class Context:
 
     def __init__(
         self,
+        *,
         device: str = "auto",
         device_memory: Amount | None = None,
         pinned_memory: Amount | None = None,

@@ -21,7 +21,7 @@ _CC = TypeVar("_CC")
 _PRODUCT_FUNCTIONS = ("dot", "ddot", "einsum")
 
 
-def accelerate(cc: _CC, context: Context | None = None) -> _CC:
+def accelerate(cc: _CC, *, context: Context | None = None) -> _CC:
     """Make a restricted, density-fitted CCSD object use `context`, or the default one.
 
     The object is changed in place and returned. No other is affected, and (T) runs as before.
@@ -59,7 +59,7 @@ class Accelerated:
 
     def density_fit(self, *arguments: Any, **options: Any) -> Any:
         fitted = super().density_fit(*arguments, **options)  # type: ignore[misc]
-        return accelerate(fitted, self._warpmath.context)
+        return accelerate(fitted, context=self._warpmath.context)
 
     def _add_vvvv(self, t1: Any, t2: Any, eris: Any, *more: Any, **options: Any) -> Any:
         from pyscf.cc import dfccsd

@@ -20,6 +20,8 @@ def check(device: Device, rng: Random) -> None:
     # With gaps between their elements, even the CPU has to copy them tile by tile.
     left, right, result = (np.stack((x, x), -1).astype(np.float64)[..., 0] for x in (a, b, c))
     threads = None if device.isa == CUDA else device.wave_items
-    with Context(device.label, _DEVICE_BYTES, cpu_threads=threads, min_flops=0) as context:
+    with Context(
+        device=device.label, device_memory=_DEVICE_BYTES, cpu_threads=threads, min_flops=0
+    ) as context:
         context.dgemm(alpha, left, right, beta, result)
     trial.require(np.array_equal(result, alpha * a @ b + beta * c), "its product is wrong")

@@ -29,21 +29,21 @@ _FILE_NAME = re.compile(
 )
 
 
-def read(source: object, format: str | None = None) -> System:
+def read(path: object, *, format: str | None = None) -> System:
     """The system in a file, or on standard input for "-". Other objects go to `convert`.
 
     Without `format`, the content tells. The file may be compressed with bzip2, gzip or xz.
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
-    if not isinstance(source, str | os.PathLike):
-        return convert(source)
-    if isinstance(source, str) and re.search(r"[+*\n]", source) and not os.path.exists(source):
-        raise InputError(f"there is no file '{excerpt(source)}'; for equations, use convert()")
-    return _parse(passage.of_file(source), format, None)
+    if not isinstance(path, str | os.PathLike):
+        return convert(path)
+    if isinstance(path, str) and re.search(r"[+*\n]", path) and not os.path.exists(path):
+        raise InputError(f"there is no file '{excerpt(path)}'; for equations, use convert()")
+    return _parse(passage.of_file(path), format, None)
 
 
-def convert(source: object, variables: str | Iterable[object] | None = None) -> System:
+def convert(source: object, *, variables: str | Iterable[object] | None = None) -> System:
     """The system in a text, a list of strings or SymPy expressions, NumPy arrays or a `Path`.
 
     `variables` declares the names and their order. For arrays, it names the columns.
