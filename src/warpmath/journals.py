@@ -57,7 +57,7 @@ class Status:
     has_more_finds: bool
     """A journal has too many to list. The search's own command gives them all."""
     figures: Mapping[str, int]
-    """Once every shard has ended, what they come to together: a count, a level or a least prime."""
+    """Once every shard has ended, their joint `count`, `digits_searched` or `least_prime`."""
 
 
 def status(journals: FilePath | Iterable[FilePath]) -> Status:

@@ -29,7 +29,7 @@ def test_a_sound_device_passes_with_every_engine(device, capsys):
     words = ["devices", "--test", "--device", device.label, "--threads", "2", "--seed", "7"]
     assert main([*words, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["checks"] == [
-        {"device": device.label, "engine": engine, "seed": 7, "fault": None} for engine in ENGINES
+        {"device": device.label, "engine": engine, "seed": "7", "fault": None} for engine in ENGINES
     ]
 
 

@@ -114,5 +114,5 @@ def test_every_count_at_depth_31(card_label):
 
 def test_bench():
     (row,) = wm.bench("digits", sizes=[22], device="cpu")
-    assert (row.engine, row.work, row.unit) == ("digits", {"below": "2*3^22"}, "exponents/s")
+    assert (row.engine, row.work, row.unit) == ("digits", {"k": 22}, "exponents/s")
     assert row.rate > 0

@@ -322,5 +322,5 @@ def test_after_a_fork_a_close_from_a_signal_and_the_main_threads_end():
 def test_bench(label):
     *rows, last = wm.bench("gemm", sizes=[200, 40], device=label)
     assert [row.work["n"] for row in rows] == [40, 200] and all(row.rate > 0 for row in rows)
-    assert ("CPU's us" in rows[0].work) == (label != "cpu")
-    assert last.work["crossover"] in (["no GPU"] if label == "cpu" else [40, 200, "not reached"])
+    assert ("cpu_seconds" in rows[0].work) == (label != "cpu")
+    assert last.work["crossover"] in ([None] if label == "cpu" else [40, 200, None])

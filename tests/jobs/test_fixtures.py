@@ -3,6 +3,7 @@
 They are never made again. A new format adds its own beside them.
 """
 
+import math
 import shutil
 import sqlite3
 from contextlib import closing
@@ -16,11 +17,34 @@ from warpmath.digits import summaries
 from warpmath.digits.job import StageWorker
 from warpmath.jobs import database, spans
 from warpmath.jobs.books import Books
+from warpmath.jobs.journal import Journal
 
 from support import HARD, P16
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RING = [f"x{i}*x{(i + 1) % 20} + x{(i + 7) % 20}*x{(i + 3) % 20} + x{i}" for i in range(16)]
+
+
+class Squares(wm.engine.Worker):
+    """A job of `wm.engine` that is its own worker."""
+
+    @property
+    def key(self):
+        return {"search": "squares"}
+
+    def worker(self, device):
+        return self
+
+    def verify(self, find):
+        return find["root"] ** 2 == find["item"]
+
+    def unit_size(self):
+        return 100
+
+    def run(self, span):
+        return [{"item": n, "root": math.isqrt(n)} for n in span if math.isqrt(n) ** 2 == n]
+
+
 SEARCHES = {
     "factor": (partial(wm.factor, 1000003 * HARD, digits=20), lambda x: (x.factors, x.stopped)),
     "ecm": (
@@ -36,6 +60,7 @@ SEARCHES = {
         partial(wm.factorial.sieve, "n!+-1", n=range(1000, 1031), primes=10**4),
         lambda x: (x.factors, x.covered),
     ),
+    "engine": (partial(wm.engine.run, Squares(), range(1000)), lambda x: (x.finds, x.covered)),
 }
 
 
@@ -67,6 +92,16 @@ def test_status_reads_format_1_and_leaves_it_as_it_is(tmp_path):
     path = Path(shutil.copy(FIXTURES / "ecm-format-1.journal", tmp_path))
     assert [coverage.done for coverage in wm.status(path).coverage] == [16]
     assert path.read_bytes() == (FIXTURES / path.name).read_bytes()
+
+
+def test_a_figure_whose_name_has_a_blank_is_shown_like_any_other(tmp_path):
+    path = Path(shutil.copy(FIXTURES / "factor-format-2.journal", tmp_path))
+    with closing(sqlite3.connect(path)) as file:
+        question, outcome = (database.recall(file, name) for name in ("question", "outcome"))
+    assert outcome["least"] == {"digits searched": 15}
+    with closing(Journal(path, question)) as journal:
+        journal.flush(outcome | {"stopped": "limit"})
+    assert wm.status(path).figures == {"digits_searched": 15}
 
 
 def test_a_long_digits_journal_stays_short(tmp_path, monkeypatch):

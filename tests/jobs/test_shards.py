@@ -116,7 +116,7 @@ def test_factor_shards_share_a_levels_curves(tmp_path):
     assert all(result.digits < 23 and result.stopped == "limit" for result in results)
     curves = sum(work.curves for result in results for work in result.work)
     assert sum(coverage.done for coverage in status.coverage) == curves  # No sigma came twice.
-    assert not status.complete and status.figures["digits searched"] >= 23
+    assert not status.complete and status.figures["digits_searched"] >= 23
 
 
 def test_one_shard_that_factors_the_number_completes_the_job(tmp_path):
@@ -188,7 +188,7 @@ def test_factorial_shards_take_consecutive_primes(tmp_path, primes):
 def test_the_least_prime_of_all_shards(tmp_path):
     results, status = in_shards(family, 3, tmp_path, primes=range(1000, 10**5), first=True)
     least = family(primes=range(1000, 10**5), first=True, **CPU).factors[0].p
-    assert status.figures == {"least prime": least} and results[1].factors[0].p > least
+    assert status.figures == {"least_prime": least} and results[1].factors[0].p > least
 
 
 def test_a_shard_that_runs_out_of_sigmas_settles_nothing(tmp_path):

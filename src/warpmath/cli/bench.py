@@ -1,12 +1,27 @@
 """Measure this machine's rates."""
 
+from __future__ import annotations
+
 import argparse
 import json
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from warpmath.cli import options
 
+if TYPE_CHECKING:
+    from warpmath.jobs.measurement import Measurement
+
 EXAMPLE = "warpmath bench ecm --sizes 400,800"
+
+# A key's label, and what its values are multiplied by.
+_COLUMNS: dict[str, tuple[str, float]] = {
+    "prime_bits": ("prime bits", 1),
+    "uploaded_bytes": ("MB in", 1e-6),
+    "downloaded_bytes": ("MB out", 1e-6),
+    "seconds": ("us", 1e6),
+    "cpu_seconds": ("CPU's us", 1e6),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +44,23 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     heading = None
     for row in rows:
-        if heading != (heading := (row.engine, row.device, row.unit, *row.work)):
-            print(f"{row.engine} on {row.device}")
-            print(*(f"{name:>10}" for name in row.work), f"  {row.unit}")
+        columns = dict(_column(row, key) for key in row.work)
+        if heading != (heading := (row.engine, row.device, row.unit, *columns)):
+            print(f"{row.engine} on {row.name}")
+            print(*(f"{label:>10}" for label in columns), f"  {row.unit}")
         rate = f"{row.rate:,.0f}" if 1e3 <= row.rate < 1e7 else f"{row.rate:.3g}"
-        print(*(f"{value:>10}" for value in row.work.values()), f"  {rate:>10}", flush=True)
+        print(*(f"{text:>10}" for text in columns.values()), f"  {rate:>10}", flush=True)
     return 0
+
+
+def _column(row: Measurement, key: str) -> tuple[str, str]:
+    """Its label, and this row's entry."""
+    value = row.work[key]
+    label, scale = _COLUMNS.get(key, (key, 1))
+    if key == "crossover" and value is None:
+        return label, "no GPU" if row.device == "cpu" else "not reached"
+    if (row.engine, key) == ("digits", "k"):
+        return "below", f"2*3^{value}"
+    if value is None:
+        return label, "-"
+    return label, value if isinstance(value, str) else str(round(value * scale))

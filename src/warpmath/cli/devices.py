@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         for check in checking.check_each(arguments.device, threads, seed):
             outcome = "passed" if check.fault is None else f"FAILED: {printable(check.fault)}"
             show(f"{check.device:8}{check.engine:10}{outcome}")
-            report.setdefault("checks", []).append(asdict(check))
+            report.setdefault("checks", []).append(asdict(check) | {"seed": str(check.seed)})
             failed += [f"{check.engine} on {check.device}"] * (check.fault is not None)
     if arguments.json:
         print(json.dumps(report), flush=True)

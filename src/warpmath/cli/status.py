@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 EXAMPLE = "warpmath status shard-1.journal shard-2.journal"
 
 _MOST_RANGES, _ENDS = 8, ("exhausted", "found", "limit")
+_UNDER_STUDY = ("least_prime",)  # The other figures are counts.
 _STATES = {
     "exhausted": "finished",
     "found": "finished at a find",
@@ -49,7 +50,10 @@ def _as_json(result: Status) -> dict[str, Any]:
         return [[decimal(span.start), decimal(span.stop - 1)] for span in ranges]
 
     return vars(result) | {
-        "figures": {name: str(figure) for name, figure in result.figures.items()},
+        "figures": {
+            name: decimal(figure) if name in _UNDER_STUDY else figure
+            for name, figure in result.figures.items()
+        },
         "journals": [*map(vars, result.journals)],
         "coverage": [
             vars(each) | {"covered": ends(each.covered), "gaps": ends(each.gaps)}
@@ -73,7 +77,8 @@ def _as_text(result: Status) -> Iterator[str]:
     is_over = not result.missing_shards and all(each.stopped in _ENDS for each in result.journals)
     for coverage in result.coverage:
         yield from _coverage_lines(coverage, is_over)
-    yield from (f"{name.capitalize()}: {figure}" for name, figure in result.figures.items())
+    for name, figure in result.figures.items():
+        yield f"{name.replace('_', ' ').capitalize()}: {figure}"
     yield "Finds:" if result.finds else "No finds" + " so far" * (not is_over)
     yield from (f"  {find.description}" for find in result.finds)
     if result.has_more_finds:

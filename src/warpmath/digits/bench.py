@@ -34,4 +34,4 @@ def measure(device: Device, sizes: Sequence[Integer] | None) -> Iterator[Measure
                     pass
                 done = span.stop
             rate = stage.exponents * done / job.items.count / (time.perf_counter() - started)
-        yield Measurement("digits", device.name, {"below": f"2*3^{size}"}, rate, "exponents/s")
+        yield Measurement("digits", device.label, device.name, {"k": size}, rate, "exponents/s")

@@ -38,7 +38,9 @@ def measure(device: Device, sizes: Sequence[Integer] | None) -> Iterator[Measure
         for count in sorted(counts):
             work = {"bits": bits, "curves": count}
             rate = count / (_step_seconds(device, roster, count) * _STEPS_AT_B1)
-            yield Measurement("ecm", device.name, work, rate, "curves/s (stage 1, B1=1e6)")
+            yield Measurement(
+                "ecm", device.label, device.name, work, rate, "curves/s (stage 1, B1=1e6)"
+            )
 
 
 def _step_seconds(device: Device, roster: Roster, count: int) -> float:

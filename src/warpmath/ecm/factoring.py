@@ -153,5 +153,5 @@ class _Finishing:
             devices=tuple(devices),
             seconds=monotonic() - started,
         )
-        least = {} if complete else {"digits searched": joint_level}
+        least = {} if complete else {"digits_searched": joint_level}
         return search.conclude(result, suffices=complete and self._share.is_partial, least=least)

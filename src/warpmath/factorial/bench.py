@@ -27,14 +27,19 @@ def measure(device: Device, sizes: Sequence[Integer] | None) -> Iterator[Measure
     for n in [int(integer(size, "a size", _LEAST_SIZE, most)) for size in sizes or _SIZES]:
         number = Formula.read(f"{n}!+1")
         for bits, start in _STARTS.items():
-            work: dict[str, int | str] = {"n": n, "prime bits": bits}
+            work = {"n": n, "prime_bits": bits}
             yield Measurement(
-                "factorial", device.name, work, rate(number, device, start), "primes/s"
+                "factorial",
+                device.label,
+                device.name,
+                work,
+                rate(number, device, start),
+                "primes/s",
             )
         family = Family.read("n!+-1", range(n, n + _FAMILY_TERMS))
         steps = _FAMILY_TERMS * rate(family, device, _STARTS[40])
-        work = {"n": n, "prime bits": 40, "family": _FAMILY_TERMS}
-        yield Measurement("factorial", device.name, work, steps, "steps/s")
+        work = {"n": n, "prime_bits": 40, "family": _FAMILY_TERMS}
+        yield Measurement("factorial", device.label, device.name, work, steps, "steps/s")
 
 
 def rate(target: Formula | Family, device: Device, start: int) -> float:

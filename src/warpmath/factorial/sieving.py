@@ -87,5 +87,5 @@ def run(asked: Request, **options: Unpack[SearchOptions]) -> Result:
             devices=tuple(device.name for device in campaign.devices) or ("cpu",),
             seconds=time.monotonic() - started,
         )
-        least = {"least prime": result.factors[0].p} if asked.first and result.factors else {}
+        least = {"least_prime": result.factors[0].p} if asked.first and result.factors else {}
         return search.conclude(result, least=least)

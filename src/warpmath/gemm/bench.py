@@ -1,6 +1,5 @@
 """Square products from host to host, and the size at which a card overtakes the CPU."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +18,7 @@ _CPU_SIZES = (64, 256, 1024, 2048)
 _CARD_SIZES = (128, 256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192)
 _MOST_SIZE, _MOST_COMPARED = 100_000, 4096
 _LEAST_SECONDS, _LEAST_RUNS = 0.05, 2
+_COUNTS, _UNIT = ("tiles", "uploaded_bytes", "downloaded_bytes"), "GFLOP/s"
 _SETTLING_SECONDS = 0.15  # The CPU's BLAS threads spin for a while after their work.
 
 
@@ -28,49 +28,41 @@ def measure(device: Device, sizes: Sequence[Integer] | None) -> Iterator[Measure
     usual = _CARD_SIZES if is_card else _CPU_SIZES
     sides = sorted({int(integer(size, "a size", 1, _MOST_SIZE)) for size in sizes or usual})
     threads = None if is_card else device.wave_items
+    min_flops = 0 if is_card else None
     first_win: Measurement | None = None
-    with Context(
-        device=device.label, cpu_threads=threads, min_flops=0 if is_card else None
-    ) as context:
+    with Context(device=device.label, cpu_threads=threads, min_flops=min_flops) as context:
         for n in sides:
             is_compared = is_card and (n <= _MOST_COMPARED or not first_win)
-            work, seconds, cpu_seconds = _time(context, device, n, is_compared)
+            counts, seconds, cpu_seconds = _time(context, device, n, is_compared)
+            work: dict[str, float | None] = {"n": n, **counts, "seconds": seconds}
             if is_card:
-                work["CPU's us"] = round(1e6 * cpu_seconds) if is_compared else "-"
-            row = Measurement("gemm", device.name, work, 2 * n**3 / seconds / 1e9, "GFLOP/s")
-            if is_compared:
-                first_win = (first_win or row) if seconds < cpu_seconds else None
+                work["cpu_seconds"] = cpu_seconds
+            flops = 2 * n**3
+            row = Measurement("gemm", device.label, device.name, work, flops / seconds / 1e9, _UNIT)
+            if cpu_seconds is not None:
+                crossover = replace(row, work={"crossover": n, "min_flops": flops, "n": n})
+                first_win = (first_win or crossover) if seconds < cpu_seconds else None
             yield row
-    if first_win:
-        side = int(first_win.work["n"])
-        yield replace(first_win, work={"crossover": side, "min_flops": 2 * side**3})
-    else:
-        yield replace(row, work={"crossover": "not reached" if is_card else "no GPU", "n": n})
+    yield first_win or replace(row, work={"crossover": None, "min_flops": None, "n": n})
 
 
 def _time(
     context: Context, device: Device, n: int, is_compared: bool
-) -> tuple[dict[str, int | str], float, float]:
-    """The table's columns, the device's seconds, and NumPy's."""
+) -> tuple[dict[str, int], float, float | None]:
+    """One product's counts, the device's seconds, and NumPy's."""
     rng = np.random.default_rng(n)
     a, b, c = rng.random((n, n)), rng.random((n, n)), np.full((n, n), np.nan)
     before = context.report()[0]
     context.matmul(a, b, c)
     after = context.report()[0]
-    seconds, cpu_seconds = _best(partial(context.matmul, a, b, c)), math.nan
+    seconds, cpu_seconds = _best(partial(context.matmul, a, b, c)), None
     if not _is_product(a, b, c):
         raise DeviceError(f"{device.name} gave a wrong product")
     if is_compared:
         cpu_seconds = _best(partial(np.matmul, a, b, out=c))
         time.sleep(_SETTLING_SECONDS)
-    work: dict[str, int | str] = {
-        "n": n,
-        "tiles": after.tiles - before.tiles,
-        "MB in": round((after.uploaded_bytes - before.uploaded_bytes) / 1e6),
-        "MB out": round((after.downloaded_bytes - before.downloaded_bytes) / 1e6),
-        "us": round(1e6 * seconds),
-    }
-    return work, seconds, cpu_seconds
+    counts = {name: getattr(after, name) - getattr(before, name) for name in _COUNTS}
+    return counts, seconds, cpu_seconds
 
 
 def _best(run: Callable[[], object]) -> float:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 class Measurement:
     engine: str
     device: str
-    """Its name."""
-    work: Mapping[str, int | str]
-    """What was timed, such as {"bits": 500, "curves": 1024}."""
+    """As `device=` spells it."""
+    name: str
+    """The label and the hardware, for people."""
+    work: Mapping[str, float | str | None]
+    """What was timed, such as {"bits": 500, "curves": 1024}. None is a figure that it lacks."""
     rate: float
     unit: str
     """What `rate` counts."""

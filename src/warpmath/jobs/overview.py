@@ -79,11 +79,17 @@ def _read(path: Path, uri: str) -> Overview | None:
         question,
         shard,
         is_in_use,
-        outcome and Outcome(**outcome),
+        outcome and _outcome(outcome),
         [*filter(None, described)],
         finds,
         bool(has_more),
     )
+
+
+def _outcome(fields: Record) -> Outcome:
+    """Some journals of format 2 have blanks in the names of their figures."""
+    least = {name.replace(" ", "_"): figure for name, figure in fields["least"].items()}
+    return Outcome(**fields | {"least": least})
 
 
 def _described(row: tuple[str, ...]) -> tuple[Scope, spans.Spans, float] | None:

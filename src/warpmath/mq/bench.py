@@ -39,5 +39,10 @@ def measure(device: Device, sizes: Sequence[Integer] | None) -> Iterator[Measure
             (first, started), (last, ended) = marks[_WARMING_UNITS], marks[-1]
             work: dict[str, int | str] = {"variables": n, "method": method, "keep": plan.keep}
             yield Measurement(
-                "mq", device.name, work, (last - first) / (ended - started), "points/s"
+                "mq",
+                device.label,
+                device.name,
+                work,
+                (last - first) / (ended - started),
+                "points/s",
             )
