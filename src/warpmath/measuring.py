@@ -33,7 +33,9 @@ def bench_each(
 
     if engine not in (None, *ENGINES):
         raise InputError(f"unknown engine '{excerpt(str(engine))}': use {', '.join(ENGINES)}")
-    if sizes is not None and (engine is None or isinstance(sizes, str | int)):
+    if sizes is not None and (
+        engine is None or isinstance(sizes, str) or not isinstance(sizes, Iterable)
+    ):
         raise InputError("sizes are a list, and need one engine to be named")
     chosen = None if sizes is None else [*sizes]
     for each in Selection(device, threads).choose():

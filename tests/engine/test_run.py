@@ -62,6 +62,15 @@ def test_each_find_comes_once_and_in_order():
         result.complete = False
 
 
+def test_numpy_s_numbers_serve_as_options_and_as_a_unit_s_size():
+    options = {"threads": np.int64(2), "time_limit": np.float32(100), "seed": np.uint8(1)}
+    assert roots(run(Squares(size=np.int64(3)), range(10), **options)) == [0, 1, 2, 3]
+    assert "2 threads" in wm.list_devices(device="cpu", threads=np.int64(2))[0].description
+    for bad in (2.0, "2", np.int64(0), np.array([1, 2])):
+        with pytest.raises(wm.InputError, match="threads must be"):
+            run(Squares(), range(10), threads=bad)
+
+
 def test_items_may_be_none_or_of_any_size():
     assert roots(run(Squares(), range(10**40 - 500, 10**40 + 500))) == [10**20]
     for items in (range(0), range(9, 3)):

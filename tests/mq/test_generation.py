@@ -8,6 +8,8 @@ import lzma
 import pytest
 
 from warpmath import InputError
+from warpmath.cli.main import main
+from warpmath.mq import verify
 from warpmath.mq.formats import convert, files, fukuoka_lines, read, read_solution, write_fukuoka
 from warpmath.mq.generation import generate
 from warpmath.mq.system import failures
@@ -76,3 +78,19 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     for bad in (tmp_path, tmp_path / "absent" / "system"):
         with pytest.raises(InputError, match="cannot write to"):
             write_fukuoka(convert("x + 1"), bad)
+
+
+def test_python_saves_what_the_command_does_and_overwrites_nothing(tmp_path, capsys):
+    ours, theirs = tmp_path / "ours.gz", tmp_path / "theirs.gz"
+    made, words = generate(5, 7, seed=3, output=ours), "mq generate --variables 5 --equations 7"
+    assert main([*words.split(), "--seed", "3", "-o", str(theirs)]) == 0
+    assert main([*words.split(), "--seed", "3", "-o", "-"]) == 0
+    assert gzip.decompress(ours.read_bytes()).decode() == capsys.readouterr().out
+    for bad in (ours, tmp_path, tmp_path / "absent" / "system", "-", ""):
+        with pytest.raises(InputError):
+            generate(5, 7, output=bad)
+    assert read(path=ours) == made.system and ours.read_bytes() == theirs.read_bytes()
+
+
+def test_a_verification_says_whether_it_is_valid():
+    assert [verify(["x + 1"], bit).valid for bit in "10"] == [True, False]

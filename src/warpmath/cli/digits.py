@@ -16,19 +16,28 @@ if TYPE_CHECKING:
 
 EXAMPLE = "warpmath digits --below '2*3^30' --trailing 80 --certificate erdos.json"
 
-_QUESTION = ("start", "power", "base", "allow", "trailing", "count", "method")
+# The parser leaves these None unless they are given, so that `verify` can refuse each.
+_DEFAULTS: dict[str, Any] = {
+    "start": "0",
+    "power": "2",
+    "base": "3",
+    "allow": "0,1",
+    "count": False,
+    "method": "auto",
+}
+_QUESTION = ("below", *_DEFAULTS, "trailing", "bfile", "certificate")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--below", metavar="N", help="search the exponents n < N")
-    add("--start", default="0", metavar="A", help="and n >= A; records need 0, the default")
-    add("--power", default="2", metavar="P", help="the number that is raised; 2 by default")
-    add("--base", default="3", metavar="B", help="2 to 36; 3 by default")
-    add("--allow", default="0,1", metavar="DIGITS", help="such as 0,1 (the default) or 1..9")
+    add("--start", metavar="A", help="and n >= A; records need 0, the default")
+    add("--power", metavar="P", help="the number that is raised; 2 by default")
+    add("--base", metavar="B", help="2 to 36; 3 by default")
+    add("--allow", metavar="DIGITS", help="such as 0,1 (the default) or 1..9")
     add("--trailing", metavar="K", help="also list each n whose low K digits are allowed")
-    add("--count", action="store_true", help="only count those")
-    add("--method", default="auto", help="auto (the default), lift or scan")
+    add("--count", action="store_true", default=None, help="only count those")
+    add("--method", help="auto (the default), lift or scan")
     add("--bfile", metavar="FILE", help="write the records as an OEIS b-file")
     add("--certificate", metavar="FILE", help="write the evidence, for `digits verify`")
     options.add_search(parser)
@@ -44,7 +53,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     verify.add_argument(
         "--units", default=None, metavar="N", help="or all; by default, what takes 20 s, or one"
     )
-    options.add_search(verify)
+    verify.add_argument("--seed", metavar="N", help="fix the choice of units")
+    verify.add_argument(
+        "--time-limit", metavar="TIME", help="stop cleanly after 90s, 10m or 2h, with status 3"
+    )
+    options.add_common(verify, devices="auto (the default) or cpu: both mean the CPU")
     verify.set_defaults(action=_verify)
 
 
@@ -53,18 +66,22 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
+def _given(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _QUESTION if (value := getattr(arguments, name)) is not None}
+
+
 def _search(arguments: argparse.Namespace) -> int:
     from warpmath.digits import search
 
     if arguments.below is None:
         raise InputError("no bound was given: name one with --below N")
-    asked = {name: getattr(arguments, name) for name in (*_QUESTION, "bfile", "certificate")}
+    asked = _DEFAULTS | _given(arguments)
     with searching.Session(arguments) as session:
-        result = search(arguments.below, **asked, **session.options)
+        result = search(**asked, **session.options)
     if arguments.json:
         print(json.dumps(_as_json(result) | session.summary([result])))
     else:
-        for line in _as_text(result, arguments, session.is_shard):
+        for line in _as_text(result, asked, arguments.shard if session.is_shard else None):
             print(line)
     if not result.complete and (arguments.bfile or arguments.certificate):
         session.note("warpmath: no file was written, since the search is not complete")
@@ -91,17 +108,17 @@ def _record_json(record: Record) -> dict[str, Any]:
     return {"exponent": str(record.exponent), "digits": record.digits}
 
 
-def _as_text(result: Result, arguments: argparse.Namespace, is_shard: bool) -> Iterator[str]:
+def _as_text(result: Result, asked: dict[str, Any], shard: str | None) -> Iterator[str]:
     from warpmath.arith.expression import evaluate
     from warpmath.digits.question import Question
 
-    question = Question.read(arguments.power, arguments.base, arguments.allow)
-    if is_shard:
-        yield f"{question}, shard {arguments.shard}: {result.fraction:.0%} of its part is done"
+    question = Question.read(asked["power"], asked["base"], asked["allow"])
+    if shard:
+        yield f"{question}, shard {shard}: {result.fraction:.0%} of its part is done"
         yield "Other shards have more of everything."
     else:
         yield f"{question}, for {result.covered.start} <= n < {result.covered.stop}"
-    if not result.complete and not is_shard:
+    if not result.complete and not shard:
         yield "The search is not complete. Beyond that range, there may be more of everything."
     yield f"Solutions: {', '.join(map(str, result.solutions)) or 'none'}"
     if result.records:
@@ -110,8 +127,8 @@ def _as_text(result: Result, arguments: argparse.Namespace, is_shard: bool) -> I
     if result.contenders:
         yield "Records, unless another shard beats them:"
         yield from (f"{record.digits:6} {record.exponent}" for record in result.contenders)
-    if arguments.trailing is not None:
-        digits = int(evaluate(arguments.trailing))
+    if "trailing" in asked:
+        digits = int(evaluate(asked["trailing"]))
         count = f"{len(result.passes)} so far" if result.passes is not None else "not yet counted"
         yield f"Passes with K = {digits}: {count if result.count is None else result.count}"
         yield from (f"{n} {question.low_digits(n, digits)}" for n in result.passes or ())
@@ -121,12 +138,14 @@ def _verify(arguments: argparse.Namespace) -> int:
     """Check a certificate, and redo random units on the CPU. The status is 4 if it is wrong."""
     from warpmath.digits import verify
 
-    if any(getattr(arguments, name) for name in ("below", "trailing", "bfile", "certificate")):
-        raise InputError("`verify` takes its question from the certificate, and writes no file")
+    if given := ", ".join(f"--{name}" for name in _given(arguments)):
+        raise InputError(
+            f"`verify` takes its question from the certificate, and writes no file: drop {given}"
+        )
     with searching.Session(arguments) as session:
         outcome = verify(arguments.file, units=arguments.units, **session.options)
     if arguments.json:
-        report = {"valid": bool(outcome), "claim": outcome.claim, "faults": outcome.faults}
+        report = {"valid": outcome.valid, "claim": outcome.claim, "faults": outcome.faults}
         report |= {"covered": {"redone": outcome.redone, "units": outcome.units}}
         print(json.dumps(report | session.summary([outcome])))
     elif outcome.faults:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -142,6 +141,7 @@ def _verify(arguments: argparse.Namespace) -> int:
     """Check a solution. The status is 4 if it is wrong."""
     from warpmath.mq import formats, verification
 
+    options.check_common(arguments)
     if arguments.file == arguments.solution == "-":
         raise InputError("the system and the solution cannot both come from standard input")
     outcome = verification.verify(
@@ -149,7 +149,7 @@ def _verify(arguments: argparse.Namespace) -> int:
     )
     failing = outcome.failing
     if arguments.json:
-        print(json.dumps({"valid": bool(outcome), **vars(outcome)}))
+        print(json.dumps({"valid": outcome.valid, **vars(outcome)}))
     elif failing:
         listed = ", ".join(map(str, failing[:_MOST_LISTED])) + ", ..." * (
             len(failing) > _MOST_LISTED
@@ -164,16 +164,16 @@ def _generate(arguments: argparse.Namespace) -> int:
     """Write a random system, by default with a planted solution."""
     from warpmath.mq import formats, generation
 
-    if arguments.json and arguments.output == "-":
+    options.check_common(arguments)
+    output = None if arguments.output == "-" else arguments.output
+    if arguments.json and output is None:
         raise InputError("with --json, the system must go to a file")
-    if arguments.output != "-" and os.path.isfile(arguments.output):
-        raise InputError(f"{arguments.output} exists, and is never overwritten")
     sizes = (arguments.variables, arguments.equations)
-    made = generation.generate(*sizes, seed=arguments.seed, plant=not arguments.no_plant)
-    if arguments.output == "-":
+    made = generation.generate(
+        *sizes, seed=arguments.seed, plant=not arguments.no_plant, output=output
+    )
+    if output is None:
         sys.stdout.writelines(formats.fukuoka_lines(made.system, made.seed))
-    else:
-        formats.write_fukuoka(made.system, arguments.output, made.seed)
     if arguments.json:
         report = {"variables": made.system.variables, "equations": made.system.equations}
         print(json.dumps(report | {"seed": str(made.seed), "solution": made.solution}))

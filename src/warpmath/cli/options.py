@@ -17,9 +17,11 @@ def help_page(description: str | None, example: str) -> dict[str, Any]:
     }
 
 
-def add_common(parser: argparse.ArgumentParser) -> None:
+def add_common(
+    parser: argparse.ArgumentParser, devices: str = "auto (the default), cpu, cuda, cuda:0,2 or all"
+) -> None:
     add = parser.add_argument_group("common options").add_argument
-    add("--device", default="auto", help="auto (the default), cpu, cuda, cuda:0,2 or all")
+    add("--device", default=parser.argument_default or "auto", help=devices)
     add("--threads", metavar="N", help="CPU threads; by default all that this process may use")
     add("--json", action="store_true", help="print one JSON object, and nothing else")
     add("--quiet", action="store_true", help="show no progress")
@@ -69,6 +71,13 @@ def threads(arguments: argparse.Namespace) -> int | None:
 
     text = arguments.threads
     return None if text is None else int(integer(text, "threads", 1, MAX_THREADS))
+
+
+def check_common(arguments: argparse.Namespace) -> None:
+    """For a command that runs on no device. It refuses what the others would."""
+    from warpmath.devices.selection import Selection
+
+    Selection(arguments.device, threads(arguments))
 
 
 def _listed(path: str) -> list[str]:

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from warpmath.journals import status
 
+    options.check_common(arguments)
     result = status(arguments.journals)
     if arguments.json:
         print(json.dumps(_as_json(result)))

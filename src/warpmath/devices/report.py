@@ -24,7 +24,7 @@ def list_devices(*, device: str = "auto", threads: int | None = None) -> tuple[D
     """
     selection = Selection(device, threads)
     try:
-        host = cpu.CpuDevice(threads)
+        host = cpu.CpuDevice(selection.threads)
         details = f"{host.isa} kernels, {host.wave_items} threads, {host.compiler.name}"
         statuses = [DeviceStatus("cpu", True, f"{cpu.model_name()}: {details}")]
     except DeviceError as error:

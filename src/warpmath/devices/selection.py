@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+import operator
 import re
+from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, SupportsIndex
 
 from warpmath.errors import DeviceError, InputError
 from warpmath.text import excerpt
@@ -21,6 +23,13 @@ _SPELLING = re.compile(r"(auto|cpu|all|cuda)(?:(?<=cuda):([0-9]{1,4}(?:,[0-9]{1,
 _log = logging.getLogger(__name__)
 
 
+def _count(threads: SupportsIndex) -> int:
+    with suppress(TypeError):
+        if 1 <= (count := operator.index(threads)) <= MAX_THREADS:
+            return count
+    raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}")
+
+
 class Selection:
     def __init__(
         self, device: str = "auto", threads: int | None = None, *, is_here: bool = True
@@ -31,9 +40,7 @@ class Selection:
             raise InputError(
                 f"unknown device '{excerpt(str(device))}': use auto, cpu, cuda, cuda:0,2 or all"
             )
-        if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
-            raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}")
-        self.kind, self._threads = spelling[1], threads
+        self.kind, self._threads = spelling[1], None if threads is None else _count(threads)
         self._numbers = sorted({*map(int, spelling[2].split(","))}) if spelling[2] else None
         self._said: set[str] = set()
         if self.kind == "cuda" and is_here:

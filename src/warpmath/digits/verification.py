@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from warpmath.arith.expression import Integer, integer
+from warpmath.devices.selection import Selection
 from warpmath.digits.audit import Audit
 from warpmath.digits.certificate import Certificate
 from warpmath.errors import InputError
@@ -16,7 +17,7 @@ from warpmath.jobs.search import Search, SearchOptions, SearchResult
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Verification(SearchResult):
-    """It is true if every check was made, and none failed."""
+    """It is true if it is `valid`."""
 
     claim: str
     """What the certificate says, in a sentence."""
@@ -26,8 +27,13 @@ class Verification(SearchResult):
     units: int
     """How many there are."""
 
-    def __bool__(self) -> bool:
+    @property
+    def valid(self) -> bool:
+        """Every check was made, and none failed."""
         return self.complete and not self.faults
+
+    def __bool__(self) -> bool:
+        return self.valid
 
 
 def verify(
@@ -50,7 +56,7 @@ def verify(
         raise InputError("a verification keeps no journal")
     if options.get("cluster") is not None or options.get("shard") is not None:
         raise InputError("a verification runs on one machine: it takes no cluster and no shard")
-    if str(options.get("device")).startswith("cuda"):
+    if Selection(options.get("device", "auto"), is_here=False).kind == "cuda":
         raise InputError("a verification runs on the CPU, so that it owes nothing to the card")
     claims = Certificate.read(certificate)
     options["device"] = "cpu"

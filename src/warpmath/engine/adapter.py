@@ -1,7 +1,9 @@
 """A user's job as a job for the runner. A unit is one step, so it needs no snapshots."""
 
 import json
+import operator
 from collections.abc import Generator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from warpmath.devices.base import Device
@@ -28,9 +30,10 @@ class AdaptedWorker:
 
     def unit_size(self) -> int:
         size = self._worker.unit_size()
-        if not isinstance(size, int) or size < 1:
-            raise InputError(f"a unit's size must be an int of at least 1, not {size!r}")
-        return size
+        with suppress(TypeError):
+            if (count := operator.index(size)) >= 1:
+                return count
+        raise InputError(f"a unit's size must be an int of at least 1, not {size!r}")
 
     def run(self, span: range, resume: Snapshot | None) -> Generator[Step, None, None]:
         finds = tuple(_record(find, "a find") for find in self._worker.run(span))

@@ -69,6 +69,8 @@ def read(
         raise InputError(f"unknown format '{excerpt(str(factors_format))}': use plain or mtsieve")
     if n is None and candidates is None and (survivors is not None or factors_format != "plain"):
         raise InputError("--survivors and --factors-format need a family: give --n or --candidates")
+    if factors is None and factors_format != "plain":
+        raise InputError("--factors-format needs --factors")
     others = {"the journal": journal, "the factors": factors, "the primes": primes_file}
     outfile.check_distinct(others | {"the candidates": candidates})
     outfile.check_distinct(others | {"the survivors": survivors})

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gmpy2 import mpz
@@ -89,7 +89,7 @@ def _read(path: Path, uri: str) -> Overview | None:
 def _outcome(fields: Record) -> Outcome:
     """Some journals of format 2 have blanks in the names of their figures."""
     least = {name.replace(" ", "_"): figure for name, figure in fields["least"].items()}
-    return Outcome(**fields | {"least": least})
+    return replace(Outcome(**fields), least=least)
 
 
 def _described(row: tuple[str, ...]) -> tuple[Scope, spans.Spans, float] | None:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 from gmpy2 import mpz
@@ -190,9 +191,9 @@ def _cluster_class() -> type[Cluster]:
 def _duration(limit: float | str | None) -> float:
     if limit is None:
         return math.inf
-    seconds = limit
+    seconds: object = limit
     if isinstance(limit, str) and (match := _DURATION.fullmatch(limit)):
         seconds = float(match[1]) * _SECONDS[match[2].lower()]
-    if not isinstance(seconds, int | float) or not seconds >= 0:
+    if not isinstance(seconds, Real) or not float(seconds) >= 0:
         raise InputError(f"the time limit '{excerpt(str(limit))}' is not like 90s, 10m or 2h")
-    return seconds
+    return float(seconds)

@@ -5,6 +5,9 @@ import os
 from dataclasses import dataclass
 
 from warpmath.arith.expression import Integer, integer
+from warpmath.errors import InputError
+from warpmath.files import FilePath, outfile
+from warpmath.mq import formats
 from warpmath.mq.formats import limits, names
 from warpmath.mq.system import CONSTANT, MAX_VARIABLES, System, as_bits, monomials_at, term_count
 
@@ -20,14 +23,30 @@ class Generated:
 
 
 def generate(
-    variables: Integer, equations: Integer, *, seed: Integer | None = None, plant: bool = True
+    variables: Integer,
+    equations: Integer,
+    *,
+    seed: Integer | None = None,
+    plant: bool = True,
+    output: FilePath | None = None,
 ) -> Generated:
-    """Uniformly random coefficients. With `plant`, the constants make a random point a solution."""
+    """Uniformly random coefficients. With `plant`, the constants make a random point a solution.
+
+    `output` is a new file to write it to, in Fukuoka's format. The suffixes .bz2, .gz and .xz
+    compress it.
+
+    Raises:
+        InputError: an argument cannot be used, or `output` exists.
+    """
     n = int(integer(variables, "the number of variables", 1, MAX_VARIABLES))
     most = min(limits.MAX_EQUATIONS, _MAX_COEFFICIENTS // term_count(n))
     m = int(integer(equations, "the number of equations", 1, most))
     drawn = int.from_bytes(os.urandom(8))
     chosen = drawn if seed is None else int(integer(seed, "the seed", 0, 2**256))
+    if output is not None:
+        if os.path.isfile(output):
+            raise InputError(f"{os.fspath(output)} exists, and is never overwritten")
+        outfile.check_writable(output, "the output")
 
     def draw(bits: int, purpose: str) -> int:
         stream = hashlib.shake_256(f"warpmath mq {chosen} {n} {purpose}".encode())
@@ -39,4 +58,7 @@ def generate(
         point = draw(n, "solution")
         values, solution = monomials_at(point), as_bits(point, n)
         polynomials = [p ^ ((p & values).bit_count() & 1) << CONSTANT for p in polynomials]
-    return Generated(System(names.numbered(n), tuple(polynomials)), solution, chosen)
+    system = System(names.numbered(n), tuple(polynomials))
+    if output is not None:
+        formats.write_fukuoka(system, output, chosen)
+    return Generated(system, solution, chosen)

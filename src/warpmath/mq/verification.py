@@ -8,15 +8,20 @@ from warpmath.mq.system import as_bits, failures
 
 @dataclass(frozen=True)
 class Verification:
-    """It is true if the solution is right."""
+    """It is true if it is `valid`."""
 
     solution: str
     equations: int
     failing: tuple[int, ...]
     """The equations that do not hold, counted from 1."""
 
-    def __bool__(self) -> bool:
+    @property
+    def valid(self) -> bool:
+        """The solution is right."""
         return not self.failing
+
+    def __bool__(self) -> bool:
+        return self.valid
 
 
 def verify(system: object, solution: object) -> Verification:
