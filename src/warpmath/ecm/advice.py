@@ -12,8 +12,8 @@ from typing import Literal
 from gmpy2 import mpz
 
 from warpmath.arith import algebraic
-from warpmath.errors import excerpt
-from warpmath.printable import Printable
+from warpmath.reprs import BigIntegerRepr
+from warpmath.text import excerpt
 
 _GENERAL_DEPTH, _SPECIAL_DEPTH = 0.31, 2 / 9
 _LEAST_GNFS_DIGITS = 98
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
-class Advice(Printable):
+class Advice(BigIntegerRepr):
     value: int
     """The composite."""
     method: Literal["SIQS", "GNFS", "SNFS"]
@@ -43,9 +43,10 @@ class Advice(Printable):
             f"{self.method}{difficulty} than to ECM beyond {self.ecm_digits} digits"
         )
 
-    def announce(self) -> None:
-        if self.value >= 10 ** (_LEAST_NOTICE_DIGITS - 1):
-            _log.warning("%s", self)
+
+def announce(advice: Advice) -> None:
+    if advice.value >= 10 ** (_LEAST_NOTICE_DIGITS - 1):
+        _log.warning("%s", advice)
 
 
 def best_sieve(n: mpz, part: algebraic.Part | None) -> Advice:

@@ -12,7 +12,7 @@ from warpmath.arith import algebraic, primality, small_factors
 from warpmath.ecm.parameters import Work
 from warpmath.errors import InputError
 from warpmath.jobs.units import Record
-from warpmath.printable import Printable
+from warpmath.reprs import BigIntegerRepr
 
 _WORD_BITS = 64
 _RHO_MOST_BITS = 2048
@@ -48,12 +48,14 @@ class Budget:
 
 @dataclass(frozen=True, order=True)
 class Bounds:
+    """Those of stage 1 and stage 2."""
+
     b1: int
     b2: int
 
 
 @dataclass(frozen=True, repr=False)
-class Factor(Printable):
+class Factor(BigIntegerRepr):
     value: int
     exponent: int
     status: primality.Status

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from warpmath.arith.expression import Integer
 from warpmath.devices.selection import Selection
-from warpmath.errors import InputError, excerpt
+from warpmath.errors import InputError
 from warpmath.factorial import files, spelling
 from warpmath.factorial.arguments import Primes, both_ends, is_one_number, number, prime_set
 from warpmath.factorial.family import Family
@@ -15,6 +15,7 @@ from warpmath.factorial.sources import BOUND, Interval, Listed, Source
 from warpmath.files import FilePath, decoding, outfile
 from warpmath.jobs.shards import Shard
 from warpmath.jobs.units import Record
+from warpmath.text import excerpt
 
 DEFAULT_LIMIT = 5_000_000
 
@@ -68,6 +69,8 @@ def read(
         raise InputError(f"unknown format '{excerpt(str(factors_format))}': use plain or mtsieve")
     if n is None and candidates is None and (survivors is not None or factors_format != "plain"):
         raise InputError("--survivors and --factors-format need a family: give --n or --candidates")
+    if factors is None and factors_format != "plain":
+        raise InputError("--factors-format needs --factors")
     others = {"the journal": journal, "the factors": factors, "the primes": primes_file}
     outfile.check_distinct(others | {"the candidates": candidates})
     outfile.check_distinct(others | {"the survivors": survivors})

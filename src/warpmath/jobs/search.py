@@ -11,20 +11,22 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 from gmpy2 import mpz
 
 from warpmath.arith.expression import Integer, integer
 from warpmath.devices.selection import Selection
-from warpmath.errors import InputError, WarpmathError, excerpt
+from warpmath.errors import InputError, WarpmathError
 from warpmath.jobs import database, errands
 from warpmath.jobs.events import Event, Found
 from warpmath.jobs.journal import Journal
 from warpmath.jobs.outcomes import Outcome
 from warpmath.jobs.outcomes import Stopped as Stopped
 from warpmath.jobs.shards import Shard
-from warpmath.printable import Printable
+from warpmath.reprs import BigIntegerRepr
+from warpmath.text import excerpt
 
 if TYPE_CHECKING:
     from warpmath.jobs.cluster.members import Cluster
@@ -59,7 +61,9 @@ class SearchOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class SearchResult(Printable):
+class SearchResult(BigIntegerRepr):
+    """The fields that every search's result has."""
+
     complete: bool
     """The whole question is answered."""
     stopped: Stopped
@@ -187,9 +191,9 @@ def _cluster_class() -> type[Cluster]:
 def _duration(limit: float | str | None) -> float:
     if limit is None:
         return math.inf
-    seconds = limit
+    seconds: object = limit
     if isinstance(limit, str) and (match := _DURATION.fullmatch(limit)):
         seconds = float(match[1]) * _SECONDS[match[2].lower()]
-    if not isinstance(seconds, int | float) or not seconds >= 0:
+    if not isinstance(seconds, Real) or not float(seconds) >= 0:
         raise InputError(f"the time limit '{excerpt(str(limit))}' is not like 90s, 10m or 2h")
-    return seconds
+    return float(seconds)
