@@ -23,7 +23,7 @@ def estimate(n, m, **options):
     return wm.mq.solve(wm.mq.generate(n, m, seed=1).system, estimate=True, device="cpu", **options)
 
 
-@pytest.mark.parametrize(("n", "m", "keep"), [(48, 96, 16), (55, 110, 17), (44, 88, 15)])
+@pytest.mark.parametrize(("n", "m", "keep"), [(48, 96, 17), (55, 110, 18), (44, 88, 16)])
 def test_auto_takes_the_known_parameters(n, m, keep):
     result = estimate(n, m)
     assert (result.method, result.parameters["degree"]) == ("crossbred", 3)

@@ -70,6 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _solve(arguments: argparse.Namespace) -> int:
     """Find a solution, or all of them."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each core.
     from warpmath.mq import formats, results
     from warpmath.mq.solving import Solver
     from warpmath.mq.wishes import Wishes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from warpmath.devices.base import CUDA
 from warpmath.mq import crossbred
-from warpmath.mq.programs import LANES, TILE_BITS
+from warpmath.mq.programs import LANES, MOST_CELL_BYTES, TILE_BITS, CellShape, combination_words
 
 # Instructions a second for each of a wave's items, and those that one word of a tile takes. They
 # are fitted to an H100 and to server CPUs of 2023.
@@ -19,9 +19,15 @@ _RATES = {
 }
 _CUBE_INSTRUCTIONS = 2500  # Working out a cube's coefficients from its prefix.
 _STEP_INSTRUCTIONS = 25  # Of Crossbred's Gray code, beside the columns.
+_TERM_INSTRUCTIONS = 5  # For each term of the coefficients that a run works out.
+# In cutting a cell: for each word of a sum of rows, each word that is mixed, and each word stored.
+_CLEARING_INSTRUCTIONS, _MIXING_INSTRUCTIONS, _STORING_INSTRUCTIONS = 6, 100, 40
+# A launch's cells must fit in memory, and it waits some milliseconds for its small kernels.
+_GPU_CELL_BYTES_A_SECOND, _CPU_CELL_BYTES_A_SECOND = MOST_CELL_BYTES / 0.008, 2e10
 _SIFT_EQUATIONS = 16
 _BLOCK_SECONDS = 0.003  # The host's tables, and the launches that test them.
 _DERIVING_SECONDS, _ROW_SUM_SECONDS, _TERM_SECONDS = 0.004, 1.2e-7, 1.5e-9
+_UNKNOWN_ROW_SUMS = 50  # Back-substitution takes as long for each weight.
 
 
 class Machine(NamedTuple):
@@ -31,12 +37,21 @@ class Machine(NamedTuple):
     """In a second."""
     points: float
     """That `locate` searches in a second. `sift` has two to a lane."""
+    item_instructions: float
+    """In a second, of kernels that take no lanes."""
+    cell_bytes: float
+    """That launches could get through in a second, if they had nothing to search."""
 
     @staticmethod
     def of(devices: Iterable[tuple[str, int]]) -> "Machine":
         """Each is its instruction set, and the items of its wave."""
-        rates = [(items * LANES[isa] * _RATES[isa][0], _RATES[isa][1]) for isa, items in devices]
-        return Machine(sum(rate for rate, _ in rates), sum(rate / each for rate, each in rates))
+        each = []
+        for isa, items in devices:
+            rate, tile_instructions = _RATES[isa]
+            lanes = items * LANES[isa] * rate
+            cell_bytes = _GPU_CELL_BYTES_A_SECOND if isa == CUDA else _CPU_CELL_BYTES_A_SECOND
+            each.append((lanes, lanes / tile_instructions, items * rate, cell_bytes))
+        return Machine(*map(sum, zip(*each, strict=True)))
 
     def cube_seconds(self, bits: int) -> float:
         points = 2.0 ** max(bits, TILE_BITS)
@@ -47,21 +62,32 @@ class Machine(NamedTuple):
         flagged = min(1.0, 2.0 ** (TILE_BITS - min(equations, _SIFT_EQUATIONS)))
         return 0.5 / self.points + flagged * self.cube_seconds(TILE_BITS) / 2.0**TILE_BITS
 
-    def crossbred_seconds(self, keep: int, solvable: float) -> float:
+    def crossbred_seconds(self, cell: CellShape, solvable: float) -> float:
         """For each point, if this share of the linear systems is solvable."""
-        system = (keep * (keep + 2) + _STEP_INSTRUCTIONS) / self.lane_instructions
-        return (system + solvable * self.cube_seconds(keep)) / 2.0**keep
+        keep, inner = cell.keep, cell.run_bits
+        ones = (cell.searched - inner) / 2 + 3  # Of a prefix, in some lane.
+        terms = (keep + inner) * ones**2 / 2 + (keep + inner / 2) * inner * ones
+        system = keep * (keep + 2) + _STEP_INSTRUCTIONS + _TERM_INSTRUCTIONS * terms / 2.0**inner
+        seconds = system / self.lane_instructions + self._cutting_seconds(cell) / 2.0**cell.searched
+        return (seconds + solvable * self.cube_seconds(keep)) / 2.0**keep
+
+    def _cutting_seconds(self, cell: CellShape) -> float:
+        pairs, side, size = math.comb(cell.keep, 2), cell.searched + 1, cell.size_bytes
+        mixed = 2 * pairs + cell.keep * side**2 / 2 + side**3 / 6
+        wide = _CLEARING_INSTRUCTIONS * pairs**2 / 2 + _MIXING_INSTRUCTIONS * mixed
+        instructions = combination_words(cell.keep) * wide + _STORING_INSTRUCTIONS * size / 4
+        return instructions / self.item_instructions + size / self.cell_bytes
 
 
-def block_seconds(variables: int, equations: int, degree: int | None, keep: int) -> float:
-    """The host's time for each block."""
+def block_seconds(variables: int, low: int, equations: int, degree: int | None, keep: int) -> float:
+    """The host's time for each block, if its cells have `low` variables."""
     if degree is None:
         return _BLOCK_SECONDS
     equations = min(equations, crossbred.useful_equations(keep))
-    multipliers = 1 if degree == 2 else variables + 1
-    rows = crossbred.conditions(variables, degree, keep)
+    multipliers, pairs = 1 if degree == 2 else low + 1, math.comb(keep, 2)
+    rows = crossbred.conditions(low, degree, keep) - pairs
     # Rows that the diagonal blocks do not absorb meet all the others that are like them.
-    dense = max(0, rows - min(equations, math.comb(keep, 2)) * max(0, multipliers - keep - 1))
-    sums = rows * (equations / 2 + 2 * crossbred.ROWS) + dense**2 / 4
+    dense = max(0, rows - min(equations, pairs) * max(0, multipliers - keep - 1))
+    sums = rows * equations / 2 + dense**2 / 4 + multipliers * equations * _UNKNOWN_ROW_SUMS
     terms = multipliers * variables**2 / 2 * (equations + 40)
     return _BLOCK_SECONDS + _DERIVING_SECONDS + sums * _ROW_SUM_SECONDS + terms * _TERM_SECONDS

@@ -1,24 +1,25 @@
-"""Crossbred's algebra: 32 consequences of the equations that are linear in the k lowest variables.
+"""Crossbred's algebra: sums of the equations that are nearly linear in the k lowest variables.
 
 Each is the sum of w_le x_l f_e over the equations f_e and the multipliers x_l: at degree 2 just 1,
-and at degree 3 every variable too. A term with two kept variables must vanish, which is one linear
-condition on the weights w. The 32 are random solutions of those, since sparse ones filter poorly.
+and at degree 3 a cell's variables too. A term with two kept variables must vanish, which is one
+linear condition on the weights w. Those on x_a x_b x_c are the same in every cell of a block, and
+are solved here. The device meets the C(k, 2) on x_a x_b for each cell, so it is given 32 solutions
+more than that. They are random ones, since sparse ones filter poorly.
 """
 
 import itertools
 import math
 import random
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from warpmath.errors import CheckError
+from warpmath.mq import tables
+from warpmath.mq.programs import combination_words
 from warpmath.mq.tables import Bytes, Words
 
 ROWS = 32
-_SAMPLES = 256
 
 
 def useful_equations(keep: int) -> int:
@@ -32,7 +33,7 @@ def conditions(variables: int, degree: int, keep: int) -> int:
 
 
 def expected_rows(variables: int, equations: int, degree: int, keep: int) -> int:
-    """How many of the 32 are independent at one point, if the system is generic."""
+    """How many of the 32 are independent at one point of a generic system, in such a cell."""
     rows = equations - conditions(variables, 2, keep)
     if degree == 3:
         # Where degree 2 has solutions, their multiples by the other variables tell nothing new.
@@ -42,115 +43,93 @@ def expected_rows(variables: int, equations: int, degree: int, keep: int) -> int
 
 
 @dataclass(frozen=True, eq=False)
-class LinearSystems:
-    """As kernels/crossbred.h takes them. The tables are over the variables that are not kept."""
+class Combinations:
+    """A block's equations, as kernels/cutting.h takes them. Each last axis has one bit for each."""
 
+    keep: int
+    low: int
+    """The variables of a cell."""
     weights: Words
     """For each multiplier and equation. The last multiplier is 1."""
-    columns: Words
-    constant: Words
+    cubic: Words
+    """A monomial's variables ascend, and 1 fills the places left."""
 
     @staticmethod
-    def derive(table: Bytes, degree: int, keep: int, rng: random.Random) -> "LinearSystems":
-        weights = _weights(table, degree, keep, rng)
+    def derive(
+        table: Bytes, degree: int, keep: int, low: int, rng: random.Random
+    ) -> "Combinations":
+        multiplied, width = low if degree == 3 else 0, 8 * table.shape[2]
+        pivots = _echelon(table, keep, multiplied)
+        solutions = _solutions(pivots, (multiplied + 1) * width, combination_words(keep), rng)
+        weights = solutions.reshape(multiplied + 1, width, -1)
         cubic = _combined(table, weights)
-        if cubic[:keep, :keep].any():
+        if cubic[:keep, :keep, :low].any():
             raise CheckError("an equation derived for Crossbred is not linear")
-        parts = (cubic[:keep, keep:, keep:], cubic[keep:, keep:, keep:])
-        return LinearSystems(weights, *map(np.ascontiguousarray, parts))
+        return Combinations(keep, low, weights, cubic)
 
     def at(self, point: int, values: list[int]) -> int:
-        """The 32 at a point where the equations have these values, from the weights alone."""
-        ones = [i for i in range(point.bit_length()) if point >> i & 1] + [-1]
+        """At a point where the system's equations have these values, from the weights alone."""
+        ones = [i for i in range(len(self.weights) - 1) if point >> i & 1] + [-1]
         chosen = self.weights[ones][:, np.flatnonzero(values)]
-        return int(np.bitwise_xor.reduce(chosen, axis=None))
+        return int.from_bytes(np.bitwise_xor.reduce(chosen, axis=(0, 1)).tobytes(), "little")
 
-    def steps(self, inner: int) -> Words:
-        """For each step of the Gray code, the change in the terms of top degree."""
-        keep, inner = len(self.columns), min(inner, len(self.constant) - 1)
-        values = np.zeros((1 << inner, (keep + 4) // 4 * 4), np.uint32)
-        for i, j in itertools.combinations(range(inner), 2):
-            values[1 << i | 1 << j, :keep] = self.columns[:, i, j]
-            values[1 << i | 1 << j | 1 << np.arange(j + 1, inner), keep] = self.constant[
-                i, j, j + 1 : inner
-            ]
-        for bit in range(inner):  # Moebius's transform turns coefficients into values.
-            halves = values.reshape(-1, 2, values.shape[1] << bit)
-            halves[:, 1] ^= halves[:, 0]
-        order = np.arange(1 << inner)
-        values[:] = values[order ^ order >> 1]
-        changes: Words = values ^ np.roll(values, 1, axis=0)
-        return changes
-
-    @cached_property
-    def solvable_share(self) -> float:
-        """Of a sample of its systems. Structure can make it far larger than theory says."""
-        side = len(self.constant)
-        masks = np.random.default_rng(side).integers(0, 2, (side, _SAMPLES), np.uint32)
-        masks[-1] = 1
-
-        def evaluated(table: Words, degree: int) -> Words:
-            values = np.broadcast_to(table[..., None], (*table.shape, _SAMPLES))
-            for _ in range(degree):
-                total = np.zeros_like(values[..., 0, :])
-                for i in range(side):
-                    total ^= values[..., i, :] * masks[i]
-                values = total
-            return values
-
-        rows = np.vstack([evaluated(self.columns, 2), evaluated(self.constant, 3)])
-        for i in range(len(self.columns)):
-            rows[i + 1 :] = np.minimum(rows[i + 1 :], rows[i + 1 :] ^ rows[i])
-        return float(np.mean(rows[-1] == 0))
+    def sums(self) -> Words:
+        """With all of a cell's variables at 1: a square table in the others."""
+        cubic, low, total = self.cubic, self.low, np.bitwise_xor.reduce
+        by_first = total(cubic[:low], axis=0)
+        sums: Words = by_first[low:, low:] ^ cubic[low:, low:, -1]
+        sums[:, -1] ^= total(by_first[:low, low:], axis=0)
+        sums[-1, -1] ^= total(by_first[:low, :low], axis=(0, 1))
+        return sums
 
 
-def _weights(table: Bytes, degree: int, keep: int, rng: random.Random) -> Words:
-    """The matrix is eliminated from its last multipliers down, where it is block diagonal."""
-    n, width = len(table) - 1, 8 * table.shape[2]
+def _echelon(table: Bytes, keep: int, multiplied: int) -> dict[int, int]:
+    """The conditions on x_a x_b x_c, by their lengths. Weight w_le is bit l * width + e.
+
+    The matrix is eliminated from its last multipliers down, where it is block diagonal.
+    """
+    width = 8 * table.shape[2]
     terms = [[int.from_bytes(each, "little") for each in row] for row in table[:keep]]
-    # Multiplier 1 has the lowest bits of a condition, and variable l those of place l + 1.
     pivots: dict[int, int] = {}
     for a, b in itertools.combinations(range(keep), 2):
-        pair, place_a, place_b = terms[a][b], (a + 1) * width, (b + 1) * width
-        rows = [pair]
-        if degree == 3:
-            rows[0] |= (pair ^ terms[b][n]) << place_a | (pair ^ terms[a][n]) << place_b
-            rows += (
-                terms[b][c] << place_a | terms[a][c] << place_b | pair << (c + 1) * width
-                for c in range(b + 1, n)
-            )
-        for row in rows:
+        for c in range(b + 1, multiplied):
+            row = terms[b][c] << a * width | terms[a][c] << b * width | terms[a][b] << c * width
             while (lead := row.bit_length()) in pivots:
                 row ^= pivots[lead]
             if row:
                 pivots[lead] = row
+    return pivots
 
-    unknowns, ascending = (n + 1) * width, sorted(pivots.items())
-    solutions = []
-    for _ in range(ROWS):
-        solution = rng.getrandbits(unknowns if degree == 3 else width)
-        for lead, row in ascending:
-            if (row & solution).bit_count() & 1:
-                solution ^= 1 << lead - 1
-        solutions.append(solution.to_bytes(unknowns // 8, "little"))
-    data = np.frombuffer(b"".join(solutions), np.uint8).reshape(ROWS, -1)
-    bits = np.unpackbits(data, axis=1, bitorder="little")
-    words = np.ascontiguousarray(np.packbits(bits, axis=0, bitorder="little").T).view("<u4")
-    return np.roll(words.reshape(n + 1, width), -1, axis=0)
+
+def _solutions(pivots: dict[int, int], unknowns: int, words: int, rng: random.Random) -> Words:
+    """Random ones, with a bit for each. Back-substitution takes eight unknowns at a time."""
+    size = unknowns // 8
+    matrix = np.zeros((unknowns, size), np.uint8)
+    for lead, row in pivots.items():
+        matrix[lead - 1] = np.frombuffer((row ^ 1 << lead - 1).to_bytes(size, "little"), np.uint8)
+    data = bytearray(rng.randbytes(4 * words * unknowns))
+    values = np.frombuffer(data, np.uint32).reshape(unknowns, words)
+    values[[lead - 1 for lead in pivots]] = 0
+    sums = np.zeros((256, words), np.uint32)  # Of each subset of the eight.
+    for byte in range(-(-max(pivots, default=0) // 8)):
+        later, subsets = values[8 * byte :], matrix[8 * byte :, byte]
+        for bit in range(8):
+            sums[1 << bit : 2 << bit] = sums[: 1 << bit] ^ (later[bit] ^ sums[subsets[bit]])
+        later ^= sums.take(subsets, axis=0)
+    return values
 
 
 def _combined(table: Bytes, weights: Words) -> Words:
-    """The sums, in a cubic table. A monomial's variables ascend, and 1 fills the places left."""
-    n = len(table) - 1
-    i, j = np.triu_indices(n + 1)
-    bits = np.unpackbits(table[i, j], axis=1, bitorder="little").T.astype(np.uint32)
-    multipliers = np.flatnonzero(weights.any(axis=1))
-    sums = np.zeros((len(multipliers), len(i)), np.uint32)
-    for weight, terms in zip(weights[multipliers].T, bits, strict=True):
-        sums ^= weight[:, None] * terms
-    factor: NDArray[np.intp] = multipliers[:, None]
-    factor = np.where((factor == i) | (factor == j), n, factor)  # x x = x
-    places = np.sort(np.stack(np.broadcast_arrays(factor, i, j)), axis=0)
-    cubic = np.zeros((n + 1,) * 3, np.uint32)
-    np.bitwise_xor.at(cubic, (places[0], places[1], places[2]), sums)
+    n, (first, second) = len(table) - 1, np.triu_indices(len(table))
+    cubic = np.zeros((n + 1, n + 1, n + 1, weights.shape[2]), np.uint32)
+    sums = tables.product(table[first, second], weights.swapaxes(0, 1))
+    cubic[first, second, n] = sums[:, -1]
+    square = np.zeros_like(cubic[0])
+    for i in range(len(weights) - 1):  # x_i goes first, between or last; and x_i x_i = x_i.
+        square[first, second], before, after = sums[:, i], slice(i), slice(i + 1, None)
+        cubic[i, after, after] ^= square[after, after]
+        cubic[before, i, after] ^= square[before, after]
+        cubic[before, before, i] ^= square[before, before]
+        cubic[before, i, n] ^= square[before, i]
+        cubic[i, after, n] ^= square[i, after]
     return cubic

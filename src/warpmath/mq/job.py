@@ -136,13 +136,13 @@ class SearchWorker(Worker):
         top, first = divmod(job.space.point(items.start), 1 << low)
         size = min(len(items), self._launch_size, (1 << low) - first)
         with self._tally.timing("prepare"):
-            launcher.enter(top)
+            span = launcher.prepare(top, range(first, first + size))
         with self._tally.timing("search"):
-            launcher.probe(self._random.randrange(first, first + size))
-            listing = launcher.search(range(first, first + size))
+            launcher.probe(self._random.choice(span))
+            listing = launcher.search(span)
         room = _FILL * self._cubes / max(1, listing.cube_count)
-        self._launch_size = _next_size(self._launch_size, size, room)
-        return top << low, size, listing
+        self._launch_size = _next_size(self._launch_size, len(span), room)
+        return top << low, len(span), listing
 
 
 def _next_size(planned: int, used: int, room: float) -> int:

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from warpmath.devices.base import CUDA, Buffer, Device, pack
 from warpmath.errors import CheckError
 from warpmath.mq import tables
+from warpmath.mq.cells import Cells
 from warpmath.mq.planner import Plan
-from warpmath.mq.programs import LANES, MOST_INNER_SYSTEMS, TILE_BITS, kernel_source
+from warpmath.mq.programs import LANES, TILE_BITS, kernel_source
 from warpmath.mq.space import Mixture, Space
 
 # A run has up to 2^so many cubes. Longer ones repay their set-up better, but end less evenly.
-_SIFT_RUN_BITS, _SYSTEM_RUN_BITS = 10, MOST_INNER_SYSTEMS
+_SIFT_RUN_BITS = 10
 _PROBE_RUN_BITS = 3
 _GPU_RUNS_AN_ITEM, _CPU_RUNS_AN_ITEM = 16, 4  # Of a wave.
 
@@ -52,44 +53,46 @@ class _List:
 
 
 class Launcher:
-    """Holds one block's tables on the device at a time."""
+    """Holds one block's tables on the device at a time, and those of some of its cells."""
 
     def __init__(self, device: Device, space: Space, plan: Plan, cubes: int, points: int) -> None:
         """`cubes` and `points` are the capacities of the two lists."""
         self._device, self._space, self._plan = device, space, plan
         self._lanes = LANES[device.isa]
         self._exhaustive = self._filter = device.load(kernel_source(device.isa))
+        self._cells: Cells | None = None
         if plan.degree:
             self._filter = device.load(kernel_source(device.isa, plan.keep))
+            self._cells = Cells(device, self._filter, plan.cell_shape)
         self.cube_bits = plan.keep if plan.degree else TILE_BITS
         self._top: int | None = None
         self._tables = ExitStack()
         with ExitStack() as memory:
             memory.callback(self._tables.close)
+            if self._cells:
+                memory.callback(self._cells.close)
             self._cubes, self._points = _List(device, cubes, memory), _List(device, points, memory)
             self.close = memory.pop_all().close
 
-    def enter(self, top: int) -> None:
-        """Turn to the block whose top variables have these bits."""
-        if top == self._top:
-            return
-        plan, self._top = self._plan, None
-        self._tables.close()
-        self._locating = self._equations(self._space.for_locate, top)
-        if plan.degree is None:
-            self._filtering = self._equations(self._space.for_sift, top)
-        else:
-            low = plan.block_variables
-            self._systems = systems = self._space.linear_systems(top, low, plan.degree, plan.keep)
-            arrays = (systems.columns, systems.constant, systems.steps(_SYSTEM_RUN_BITS))
-            self._filtering = pack((*map(self._upload, arrays), low - plan.keep))
-        self._top = top
+    def prepare(self, top: int, span: range) -> range:
+        """Turn to this span of the block whose top variables have these bits.
+
+        Returns as much of it as there is room for, which may then be probed and searched.
+        """
+        if top != self._top:
+            self._enter(top)
+        if self._cells:
+            low = self._plan.cell_variables
+            first = span.start >> low
+            span = range(span.start, min(span.stop, first + self._cells.capacity << low))
+            cells = range(first, (span[-1] >> low) + 1)
+            step_bits = max(self._run_bits(span), self._probe_run_bits())
+            self._filtering = self._cells.cut(cells, step_bits)
+        return span
 
     def search(self, span: range) -> Listing:
         """The points in this part of the block that pass both kernels."""
-        most = _SYSTEM_RUN_BITS if self._plan.degree else _SIFT_RUN_BITS
-        run_bits = ((len(span) >> self.cube_bits) // _runs_wanted(self._device)).bit_length()
-        return self._search(span, min(run_bits, most), 0, 0)
+        return self._search(span, self._run_bits(span), 0, 0)
 
     def probe(self, point: int) -> None:
         """Change the constants so that this point is a root, and see that it is found.
@@ -99,22 +102,44 @@ class Launcher:
         assert self._top is not None
         space, plan = self._space, self._plan
         whole = self._top << plan.block_variables | point
-        if plan.degree is None:
-            shift = space.for_sift.word(whole)
+        if self._cells:
+            values = self._combinations.at(point, space.for_crossbred(plan.keep).values(whole))
+            shift = self._cells.mixed(point >> plan.cell_variables, values)
         else:
-            shift = self._systems.at(point, space.for_crossbred(plan.keep).values(whole))
-        run_bits = max(0, min(_PROBE_RUN_BITS, plan.block_variables - self.cube_bits))
-        found = self._search(range(point, point + 1), run_bits, shift, space.for_locate.word(whole))
+            shift = space.for_sift.word(whole)
+        span, run_bits = range(point, point + 1), self._probe_run_bits()
+        found = self._search(span, run_bits, shift, space.for_locate.word(whole))
         if found.points != [point]:
             raise CheckError("it missed a root that was planted")
+
+    def _enter(self, top: int) -> None:
+        plan, self._top = self._plan, None
+        self._tables.close()
+        self._locating = self._equations(self._space.for_locate, top)
+        if self._cells:
+            self._combinations = plan.combinations(self._space, top)
+            self._cells.enter(self._combinations)
+        else:
+            self._filtering = self._equations(self._space.for_sift, top)
+        self._top = top
+
+    def _run_bits(self, span: range) -> int:
+        most = self._cells.shape.run_bits if self._cells else _SIFT_RUN_BITS
+        return min(most, ((len(span) >> self.cube_bits) // _runs_wanted(self._device)).bit_length())
+
+    def _probe_run_bits(self) -> int:
+        if self._cells:
+            return min(_PROBE_RUN_BITS, self._cells.shape.run_bits)
+        return max(0, min(_PROBE_RUN_BITS, self._plan.block_variables - TILE_BITS))
 
     def _search(self, span: range, run_bits: int, filter_shift: int, locate_shift: int) -> Listing:
         size = 1 << self.cube_bits + run_bits
         first, runs = span.start // size, -(-span.stop // size) - span.start // size
-        if self._plan.degree is None:
-            kernel, inner, items = "sift", TILE_BITS + run_bits, -(-runs // (2 * self._lanes))
+        if self._cells:
+            group = min(self._lanes, 1 << self._cells.shape.searched - run_bits)
+            kernel, inner, items = "list_solvable", run_bits, -(-(first % group + runs) // group)
         else:
-            kernel, inner, items = "list_solvable", run_bits, -(-runs // self._lanes)
+            kernel, inner, items = "sift", TILE_BITS + run_bits, -(-runs // (2 * self._lanes))
         given = (self._filtering, filter_shift, self._cubes.emptied(), inner, first, runs)
         self._filter.launch(kernel, items, *given)
         cubes = self._cubes.count(runs)

@@ -8,8 +8,8 @@ from warpmath.devices.base import CUDA, Device
 from warpmath.devices.selection import GPU_START_SECONDS, TYPICAL_GPU_ITEMS
 from warpmath.jobs import spans
 from warpmath.jobs.search import Search
-from warpmath.mq import costs, crossbred
-from warpmath.mq.programs import MOST_BLOCK_VARIABLES, MOST_KEPT
+from warpmath.mq import costs, crossbred, sampling
+from warpmath.mq.programs import MOST_BLOCK_VARIABLES, MOST_KEPT, CellShape
 from warpmath.mq.space import Space
 from warpmath.mq.wishes import Method, Wishes
 
@@ -17,6 +17,7 @@ _SIFT_BLOCK_VARIABLES = 40  # More would slow `locate`, and fewer would keep the
 _MOST_MODELLED = 1 << 1000  # Points. A float holds little more.
 _INSTANT_SECONDS = 0.1  # No time is worth saving below this.
 _MOST_TRIALS = 8
+_AMPLE_SEARCHED = (20, 24, 28)  # A larger cell may not repay the host's larger matrix.
 _LEAST_SAMPLED_SHARE = 0.005  # One in the sample could be chance.
 
 
@@ -24,6 +25,8 @@ _LEAST_SAMPLED_SHARE = 0.005  # One in the sample could be chance.
 class Plan:
     block_variables: int
     """The host fixes the others, and for Crossbred derives its equations anew each time."""
+    cell_variables: int
+    """The kept and the searched. The device fixes the block's others."""
     degree: int | None
     keep: int
     solvable: float
@@ -37,6 +40,16 @@ class Plan:
     def method(self) -> Method:
         return "fes" if self.degree is None else "crossbred"
 
+    @property
+    def cell_shape(self) -> CellShape:
+        return CellShape(self.keep, self.cell_variables - self.keep)
+
+    def combinations(self, space: Space, top: int) -> crossbred.Combinations:
+        """Crossbred's equations on one block."""
+        assert self.degree
+        sizes = (self.block_variables, self.cell_variables)
+        return space.combinations(top, *sizes, self.degree, self.keep)
+
 
 def expected_points(space: Space, wishes: Wishes) -> float:
     """All of them; or if the system should have more solutions than are wanted, what those take."""
@@ -45,12 +58,15 @@ def expected_points(space: Space, wishes: Wishes) -> float:
     return float(min(spans.size(space.items), wanted, _MOST_MODELLED))
 
 
-def choose(space: Space, wishes: Wishes, search: Search) -> tuple[list[Device], Plan]:
+def choose_devices(space: Space, wishes: Wishes, search: Search) -> list[Device]:
     def seconds(isa: str, items: int) -> float:
         return min(plan.seconds for plan in _plans(space, wishes, costs.Machine.of([(isa, items)])))
 
     on_cpu, on_gpu = seconds("avx2", search.devices.threads), seconds(CUDA, TYPICAL_GPU_ITEMS)
-    devices = search.devices.choose(small=on_cpu < GPU_START_SECONDS + on_gpu)
+    return search.devices.choose(small=on_cpu < GPU_START_SECONDS + on_gpu)
+
+
+def choose(space: Space, wishes: Wishes, devices: list[Device], search: Search) -> Plan:
     machine = costs.Machine.of((device.isa, device.wave_items) for device in devices)
     plans = ranked(space, wishes, machine)
     best = next((plan for plan in plans if plan.degree is None), None)
@@ -59,14 +75,12 @@ def choose(space: Space, wishes: Wishes, search: Search) -> tuple[list[Device], 
         is_beaten = best and best.seconds <= max(plan.seconds, _INSTANT_SECONDS)
         if plan.degree is None or is_beaten or (best and search.stop_reason()):
             break
-        low = plan.block_variables
-        block = (space.point(space.items.start) >> low, low, plan.degree, plan.keep)
-        systems = search.interruptibly(partial(space.linear_systems, *block))
-        if systems.solvable_share > max(2 * plan.solvable, _LEAST_SAMPLED_SHARE):
-            plan = _timed(space, wishes, machine, replace(plan, solvable=systems.solvable_share))
+        share = search.interruptibly(partial(_sampled_share, space, plan))
+        if share > max(2 * plan.solvable, _LEAST_SAMPLED_SHARE):
+            plan = _timed(space, wishes, machine, replace(plan, solvable=share))
         best = plan if best is None or plan.seconds < best.seconds else best
     assert best
-    return devices, best
+    return best
 
 
 def ranked(space: Space, wishes: Wishes, machine: costs.Machine) -> list[Plan]:
@@ -78,22 +92,27 @@ def ranked(space: Space, wishes: Wishes, machine: costs.Machine) -> list[Plan]:
 def point_seconds(plan: Plan, equations: int, machine: costs.Machine) -> float:
     if plan.degree is None:
         return machine.sifting_seconds(equations)
-    return machine.crossbred_seconds(plan.keep, plan.solvable)
+    return machine.crossbred_seconds(plan.cell_shape, plan.solvable)
+
+
+def _sampled_share(space: Space, plan: Plan) -> float:
+    top = space.point(space.items.start) >> plan.block_variables
+    return sampling.solvable_share(plan.combinations(space, top))
 
 
 def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Plan]:
     m, most = len(space.reduced.polynomials), min(space.order.slice_variables, MOST_BLOCK_VARIABLES)
     if wishes.method != "crossbred":
-        yield _timed(space, wishes, machine, Plan(min(most, _SIFT_BLOCK_VARIABLES), None, 0, 1))
+        low = min(most, _SIFT_BLOCK_VARIABLES)
+        yield _timed(space, wishes, machine, Plan(low, low, None, 0, 1))
     if wishes.method == "fes":
         return
     keeps = [min(wishes.keep, most)] if wishes.keep else range(1, min(most, MOST_KEPT) + 1)
     for degree in [wishes.degree] if wishes.degree else (2, 3):
         for keep in keeps:
-            # A smaller block leaves more rows. Of those that leave as many, the largest is best.
-            blocks = {crossbred.expected_rows(v, m, degree, keep): v for v in range(keep, most + 1)}
             drafts = (
-                Plan(v, degree, keep, min(1.0, 2.0 ** (keep - rows))) for rows, v in blocks.items()
+                Plan(most, low, degree, keep, min(1.0, 2.0 ** (keep - rows)))
+                for low, rows in _cells(most, m, degree, keep).items()
             )
             timed = (_timed(space, wishes, machine, draft) for draft in drafts)
             best = min(timed, key=lambda plan: plan.seconds)
@@ -101,11 +120,22 @@ def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Pla
                 yield best
 
 
+def _cells(most: int, equations: int, degree: int, keep: int) -> dict[int, int]:
+    """The sizes of cell that may be best, with the rows that each leaves. Larger leave fewer."""
+    sizes = range(keep if degree == 3 else most, most + 1)
+    rows = {low: crossbred.expected_rows(low, equations, degree, keep) for low in sizes}
+    return {
+        low: count
+        for low, count in rows.items()
+        if count != rows.get(low + 1) or low - keep in _AMPLE_SEARCHED
+    }
+
+
 def _timed(space: Space, wishes: Wishes, machine: costs.Machine, plan: Plan) -> Plan:
     m, low = len(space.reduced.polynomials), plan.block_variables
     each, host = (
         point_seconds(plan, m, machine),
-        costs.block_seconds(low, m, plan.degree, plan.keep),
+        costs.block_seconds(low, plan.cell_variables, m, plan.degree, plan.keep),
     )
     items = spans.size(space.items)
     expected, whole = (

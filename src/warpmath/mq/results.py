@@ -15,8 +15,8 @@ class Result(SearchResult):
     """Ascending. Each has a 0 or a 1 for each of `variables`. None exists only if `complete`."""
     method: Method
     parameters: Mapping[str, int]
-    """`variables` and `equations` that elimination left; for Crossbred also `degree`, `keep`, and
-    the `block_variables` that its matrix is built on."""
+    """`variables` and `equations` that elimination left; for Crossbred also `degree`, `keep`, the
+    `block_variables` that the host leaves free, and the `cell_variables` of its matrix."""
     expected_seconds: float
     """By the cost model, if solutions are as common as in a random system."""
     whole_seconds: float
@@ -37,8 +37,8 @@ def describe(method: Method, parameters: Mapping[str, int], seconds: float, whol
     how = "exhaustive search"
     if method == "crossbred":
         how = "Crossbred with D={degree}, k={keep}".format_map(parameters)
-        if parameters["block_variables"] < parameters["variables"]:
-            how += ", in blocks of {block_variables} variables".format_map(parameters)
+        if parameters["cell_variables"] < parameters["variables"]:
+            how += ", in cells of {cell_variables} variables".format_map(parameters)
     n, m = parameters["variables"], parameters["equations"]
     sentence = f"{how}, on {n} variable{'s' * (n != 1)} and {m} equation{'s' * (m != 1)}"
     sentence += f"; expected time {_roughly(seconds)}"

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Unpack
 
 from warpmath.arith.expression import Integer
-from warpmath.devices.base import Device
+from warpmath.devices.base import CUDA, Device
 from warpmath.errors import InputError
-from warpmath.jobs import runner, spans
+from warpmath.jobs import errands, runner, spans
 from warpmath.jobs.events import Found, Progress, duration
 from warpmath.jobs.search import Scope, Search, SearchOptions, Stopped
 from warpmath.mq import formats, planner, reduction
@@ -143,7 +143,11 @@ class Solver:
         )
         space = Space(reduced, _remembered(order, reduced.variables, search), seed, search.shard)
         with self._tally.timing("plan"):
-            self._devices, plan = planner.choose(space, wishes, search)
+            self._devices = planner.choose_devices(space, wishes, search)
+            for device in self._devices:
+                if device.isa == CUDA and not self._only_plans:
+                    errands.start(device.memory_bytes)  # That starts it, while the host derives.
+            plan = planner.choose(space, wishes, self._devices, search)
         self._announce(plan)
         if not self._only_plans:
             self._search(SearchJob(space, plan, lifting, wishes.all), search, collector)
@@ -153,6 +157,7 @@ class Solver:
         if plan.degree:
             self._parameters |= {"degree": plan.degree, "keep": plan.keep}
             self._parameters |= {"block_variables": plan.block_variables}
+            self._parameters |= {"cell_variables": plan.cell_variables}
         if self._only_plans:
             return
         self._on_plan(describe(self._method, self._parameters, *self._seconds))

@@ -1,6 +1,7 @@
 """The points to be searched, in the order of the journal's items, and the equations on each block.
 
 An item is one point of the reduced system. A block is the points that share their top variables.
+Crossbred cuts it into cells in the same way.
 """
 
 import random
@@ -74,19 +75,25 @@ class Space:
     def for_locate(self) -> Mixture:
         return Mixture(self._mixed(32, "locate"), self.reduced.variables)
 
-    def linear_systems(self, top: int, low: int, degree: int, keep: int) -> crossbred.LinearSystems:
-        """On the block of `low` variables. Devices share the work, and so does the planner."""
+    def combinations(
+        self, top: int, variables: int, low: int, degree: int, keep: int
+    ) -> crossbred.Combinations:
+        """On a block, for cells of `low` variables. Devices share the work, as does the planner."""
         with self._lock:
-            return self._derived(top, low, degree, keep)
+            return self._derived(top, variables, low, degree, keep)
 
     def _for_crossbred(self, keep: int) -> Mixture:
         polynomials, most = self.reduced.polynomials, crossbred.useful_equations(keep)
         chosen = polynomials if len(polynomials) <= most else self._mixed(most, "crossbred")
         return Mixture(chosen, self.reduced.variables)
 
-    def _derive(self, top: int, low: int, degree: int, keep: int) -> crossbred.LinearSystems:
-        table = tables.fixed(self.for_crossbred(keep).table, low, top)
-        return crossbred.LinearSystems.derive(table, degree, keep, random.Random(self.seed + top))
+    def _derive(
+        self, top: int, variables: int, low: int, degree: int, keep: int
+    ) -> crossbred.Combinations:
+        table = tables.fixed(self.for_crossbred(keep).table, variables, top)
+        return crossbred.Combinations.derive(
+            table, degree, keep, low, random.Random(self.seed + top)
+        )
 
     def _mixed(self, count: int, purpose: str) -> list[int]:
         """Random sums of the equations. A few of a structured system's own would filter poorly."""

@@ -16,7 +16,7 @@ from warpmath.mq.system import CONSTANT, term, term_count
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint32]
-"""32 equations, with no axis for them."""
+"""32 equations to an entry."""
 Rules = Mapping[int, Sequence[int]]
 """Variables to be replaced, each by the sum of some others that are not."""
 
@@ -83,6 +83,19 @@ def replaced(rows: Bytes, rules: Rules) -> Bytes:
         result[list(others)] ^= rows[variable]
         result[variable] = 0
     return result
+
+
+def product(chosen: Bytes, rows: Words) -> Words:
+    """For each row of bits in `chosen`, the sum of those `rows`. A byte takes one look-up."""
+    groups, width = chosen.shape[1], rows[0].size
+    padded = np.pad(rows.reshape(len(rows), width), ((0, -len(rows) % 8), (0, 0)))
+    sums = np.zeros((256, groups, width), np.uint32)
+    for bit in range(8):
+        np.bitwise_xor(sums[: 1 << bit], padded[bit::8].copy(), out=sums[1 << bit : 2 << bit])
+    total, entries = np.zeros((len(chosen), width), np.uint32), sums.reshape(256 * groups, width)
+    for places in (chosen.astype(np.intp) * groups + np.arange(groups)).T:
+        total ^= entries.take(places, axis=0)
+    return total.reshape(len(chosen), *rows.shape[1:])
 
 
 def _terms(among: Sequence[int]) -> NDArray[np.intp]:

@@ -1,30 +1,18 @@
 // The search of Crossbred (Joux and Vitse, 2017), with d = 1.
 //
-// mq/crossbred.py derives 32 equations that are linear in the kKept lowest variables:
+// Each cell (kernels/cells.h) has 32 equations that are linear in the kKept lowest variables:
 //
 //   x_0 column_0(y) + ... + x_(k-1) column_(k-1)(y) = constant(y)
 //
-// The columns are quadratic in the other variables y, and the constant is cubic. This walks y along
+// The columns are quadratic in its other variables y, and the constant is cubic. This walks y along
 // a Gray code, and lists each y at which the constant is in the columns' span. Only those cubes of
 // 2^k points can hold a solution. They are searched whole, so a low rank loses none.
 
+#include "mq/kernels/cutting.h"
 #include "mq/kernels/lists.h"
 #include "mq/kernels/prefix.h"
 
 constexpr int kMostInner = 13;
-constexpr int kWidth = (kKept + 4) / 4 * 4;  // The columns and the constant, in 16-byte loads.
-
-template <class Entry>
-struct alignas(4 * sizeof(Entry) < 64 ? 4 * sizeof(Entry) : 64) Row {
-  Entry at[kWidth];
-};
-
-// A copy lets CUDA load it 16 bytes at a time.
-#ifdef WM_ISA_CUDA
-using SharedRow = Row<u32>;
-#else
-using SharedRow = const Row<u32>&;
-#endif
 
 // min(w, w ^ pivot) clears the pivot's top bit from w. That is two instructions, with no search for
 // a pivot and no branch, and a column of zeros does no harm.
@@ -72,55 +60,61 @@ WM_INLINE Word remainder(const Row<Word>& system, u32 one) {
 }
 
 struct SolvableArguments {
-  const u32* columns;     // A square table for each.
-  const u32* constant;    // A cubic table.
-  const Row<u32>* steps;  // What the terms of top degree in the inner variables add at each step.
-  u64 variables;
+  Cells cells;
   u64 shift;  // Added to the constant. The host plants a root with it.
   Report cubes;
   u64 inner;        // A run has 2^inner systems.
-  u64 first, runs;  // The prefixes.
+  u64 first, runs;  // The prefixes, within the block.
 };
 
 WM_KERNEL(list_solvable, SolvableArguments) {
-  const u64 mine = u64(item) * kLanes, count = least<u64>(kLanes, args.runs - mine);
-  const int side = args.variables + 1, square = side * side, inner = args.inner;
+  // An item's lanes share their tables, so it takes an aligned group of runs, all in one cell.
+  const Cells& cells = args.cells;
+  const int side = cells.side(), square = side * side, inner = args.inner;
+  const u64 group = least<u64>(kLanes, u64(1) << (cells.searched - inner));
+  const u64 aligned = (args.first & -group) + item * group, mine = item ? aligned : args.first;
+  const u32 count = least(aligned + group, args.first + args.runs) - mine;
+  const u32 slot = (mine >> (cells.searched - inner)) - cells.first;
+  const u32 *columns = cells.columns(slot), *constant = cells.constant(slot);
   u64 values[kLanes], waiting[Outbox::kSize];
-  WM_UNROLL(16) for (int i = 0; i < kLanes; ++i) values[i] = args.first + mine + i;
+  WM_UNROLL(16) for (int i = 0; i < kLanes; ++i) values[i] = mine + i;
   Prefix prefix;
-  prefix.set<1>(values, inner, args.variables);
+  prefix.set<1>(values, inner, cells.searched);
 
   // Without their terms of top degree, the columns are linear in the inner variables, and the
   // constant is quadratic. The last row of `slopes` holds the values at 0.
   Row<Word> slopes[kMostInner + 1];
   Word derivatives[kMostInner], pairs[kMostInner][kMostInner];
-  Word error = slopes[kMostInner].at[kKept] = prefix.cubic(args.constant, side) ^ u32(args.shift);
+  Word error = slopes[kMostInner].at[kKept] = prefix.cubic(constant, side) ^ u32(args.shift);
   WM_UNROLL(1) for (int c = 0; c < kKept; ++c) {
-    const u32* table = args.columns + c * square;
+    const u32* table = columns + c * square;
     error ^= slopes[kMostInner].at[c] = prefix.quadratic(table, side);
     WM_UNROLL(1) for (int i = 0; i < inner; ++i) slopes[i].at[c] = prefix.linear(table + i * side);
     if (inner) error ^= slopes[inner - 1].at[c];
   }
+  // A variable's seal cancels the one in each step that flips it.
   WM_UNROLL(1) for (int i = 0; i < inner; ++i) {
-    const u32* table = args.constant + i * square;
-    derivatives[i] = prefix.quadratic(table, side);
+    const u32* table = constant + i * square;
+    derivatives[i] = prefix.quadratic(table, side) ^ cells.seal(slot, i);
     WM_UNROLL(1) for (int j = i; j < inner; ++j) {
       pairs[i][j] = pairs[j][i] = prefix.linear(table + j * side);
     }
   }
-  if (inner) error ^= derivatives[inner - 1];
+  if (inner) error ^= derivatives[inner - 1] ^ cells.seal(slot, inner - 1);
 
-  const u32 one = 1 + (args.variables >> 32);
+  const u32 one = 1 + (cells.searched >> 32);
   Row<Word> system = slopes[kMostInner];
   Outbox out{args.cubes, waiting};
-  for (u32 step = 0;;) {
+  // One counter serves the loop and the table, whose slots are aligned. A pointer would cost more.
+  for (u32 step = 0, row = slot << cells.step_bits;;) {
     u32 lanes = zero_lanes(remainder(system, one));
     for (; lanes && lowest_bit(lanes) < count; lanes &= lanes - 1) {
-      out.add((args.first + mine + lowest_bit(lanes)) << inner | gray(step));
+      out.add((mine + lowest_bit(lanes)) << inner | gray(step));
     }
-    if (++step >> inner) break;
+    step = ++row & ((1u << inner) - 1);
+    if (step == 0) break;
     const int flipped = lowest_bit(step);
-    const SharedRow shared = args.steps[step];
+    const SharedRow shared = cells.steps[row];
     const Row<Word>& own = slopes[flipped];
     WM_UNROLL(32) for (int c = 0; c < kKept; ++c) {
       system.at[c] = sum_of_three(system.at[c], own.at[c], shared.at[c]);

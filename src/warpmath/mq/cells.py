@@ -1,0 +1,60 @@
+"""The tables of a launch's cells, which the device makes from its block's equations."""
+
+import random
+
+import numpy as np
+
+from warpmath.devices.base import Device, Module, pack
+from warpmath.devices.scratch import Scratch
+from warpmath.errors import CheckError
+from warpmath.mq.crossbred import Combinations
+from warpmath.mq.programs import MOST_CELL_BYTES, CellShape
+
+_MEMORY_SHARE = 8  # Cells take at most one part in so many of what the device offers.
+
+
+class Cells:
+    """Drives kernels/cutting.h."""
+
+    def __init__(self, device: Device, module: Module, shape: CellShape) -> None:
+        self._module, self.shape, self._memory = module, shape, Scratch(device)
+        fitting = min(MOST_CELL_BYTES, device.memory_bytes() // _MEMORY_SHARE) // shape.size_bytes
+        self.capacity = 1 << max(1, fitting).bit_length() - 1
+        self._stamps = random.Random()
+        self.close = self._memory.close
+
+    def enter(self, block: Combinations) -> None:
+        buffers = []
+        for name, table in (("cubic", block.cubic), ("sums", block.sums())):
+            buffers.append(self._memory.room(name, table.nbytes))
+            buffers[-1].write(table)
+        self._block = pack((*buffers, len(block.cubic) - 1, block.low))
+
+    def cut(self, cells: range, step_bits: int) -> bytes:
+        """`Cells` of kernels/cells.h, for runs of up to 2^step_bits systems."""
+        shape, count, room = self.shape, len(cells), self._memory.room
+        self._first, self._mixings = cells.start, room("mixings", count * shape.mixing_bytes)
+        tables = room("tables", count * shape.table_rows * shape.row_bytes)
+        steps, sound = room("steps", count * shape.row_bytes << step_bits), room("sound", 8)
+        sizes, stamp = (shape.table_rows, step_bits, shape.searched), self._stamps.getrandbits(32)
+        made = pack((self._mixings, tables, steps, *sizes, cells.start, stamp))
+        sound.write(passed := np.zeros(1, np.uint64))
+        for kernel, items_a_cell in (
+            ("find_mixings", 1),
+            ("fill_tables", shape.table_rows * shape.row_bytes // 4),
+            ("fill_steps", 1 << step_bits),
+            ("check_cells", 1),
+        ):
+            self._module.launch(kernel, count * items_a_cell, self._block, made, sound)
+        sound.read_into(passed)
+        if passed[0] != count:
+            raise CheckError(f"only {passed[0]} of {count} cells have the tables that they must")
+        return made
+
+    def mixed(self, cell: int, values: int) -> int:
+        """A cell's 32 equations, at a point where the block's have these values."""
+        mixing = np.empty(self.shape.mixing_bytes // 4, np.uint32)
+        self._mixings.read_into(mixing, (cell - self._first) * mixing.nbytes)
+        return int(
+            np.bitwise_xor.reduce(mixing[[values >> e & 1 == 1 for e in range(len(mixing))]])
+        )
