@@ -38,7 +38,7 @@ USUAL = (
     Part("curves:rival", CARD, 40, ("gmp-ecm-gpu",)),
     Part("curves:stage2", EITHER, 15),
     Part("curves:stretch", EITHER, 25),
-    Part("curves:expected", EITHER, 80),
+    Part("curves:expected", EITHER, 40),
     Part("curves:checks", EITHER, 15),
     Part("curves:compile", EITHER, 10),
     Part("quadratic:exhaustive", CARD, 25),

@@ -7,6 +7,7 @@ says how near the card's limit the whole run came, and not that no better algori
 import math
 import re
 
+from warpmath.arith.layout import Layout
 from warpmath.devices.base import CUDA
 from warpmath.devices.selection import TYPICAL_GPU_ITEMS
 from warpmath.digits import planner
@@ -24,6 +25,7 @@ LOOK_UPS = 8.4e12  # In shared memory, in theory: 32 banks on each.
 LOGIC, DOUBLE_FMAS, BYTE_PRODUCTS, DGEMM_FLOPS = 1.6e13, 1.5e13, 6.5e14, 55.8e12  # Measured.
 BYTES_IN, BYTES_OUT, BYTES_BOTH_WAYS = 43e9, 45e9, 53e9  # Measured, with pinned memory.
 
+FORM, MATRIX, ROWS = "by shifts", "on the tensor cores", "by rows"
 _FACTORIAL_N = 39_916_800
 _DIGITS = {
     "published": (3, (0, 1), 2 * 3**45),
@@ -40,7 +42,7 @@ def of(name: str, row: Row) -> Row | None:
             return _curves(row["curves/s at 1e6"], row["bits"], row["param"], 10**6)
         case ["curves", "special"]:
             power = int(re.search(r"2\^(\d+)", row["n"])[1])
-            return _curves(row["curves/s at 1e6"], power, row["param"], 10**6, reduces=False)
+            return _curves(row["curves/s at 1e6"], power, row["param"], 10**6, reduction=FORM)
         case ["curves", "rival"]:
             return of("curves:stage1" if "bits" in row else "curves:special", row)
         case ["curves", "stage2"]:
@@ -52,9 +54,9 @@ def of(name: str, row: Row) -> Row | None:
         case ["curves", "expected"]:
             return _curves(row["curves"] / row["batch s"], 500, 2, row["b1"], row["b2"])
         case ["commands", "short"]:
-            return _curves(row["curves/s at 1e6"], 500, row["param"], 10**6)
+            return _curves(row["curves/s at 1e6"], 500, row["param"], 10**6, reduction=ROWS)
         case ["commands", "many"] if row["work"] == "stage 1":
-            return _curves(row["list curves/s at 1e6"], 256, 2, 10**6)
+            return _curves(row["list curves/s at 1e6"], 256, 2, 10**6, reduction=ROWS)
         case ["quadratic", "exhaustive" | "files"]:
             return _points(row)
         case ["powers", part] if part in _DIGITS:
@@ -77,15 +79,18 @@ def _share(rate: float, ceiling: float, unit: str, formula: str) -> Row:
 
 
 def _curves(
-    rate: float, bits: int, param: int | None, b1: int, b2: int = 0, reduces: bool = True
+    rate: float, bits: int, param: int | None, b1: int, b2: int = 0, reduction: str | None = None
 ) -> Row:
     """Schoolbook products. Without a param, stage 2 alone."""
     limbs = -(-bits // 32)
-    product, square = (x + reduces * limbs**2 for x in (limbs**2, limbs * (limbs + 1) // 2))
+    reduction = reduction or (MATRIX if Layout.choose(CUDA, bits).has_matrix else ROWS)
+    extra = {FORM: 0, MATRIX: limbs, ROWS: limbs**2}[reduction]
+    product, square = limbs**2 + extra, limbs * (limbs + 1) // 2 + extra
     steps = b1 / math.log(2) if param else 0
     products = steps * (4 if param == 3 else 5) + (costs.stage2_products(b1, b2) if b2 else 0)
     work = f"{products:.4g} products x {product} + {4 * steps:.4g} squares x {square}"
-    formula = f"{WIDE_PRODUCTS:g} 32-bit multiply-adds/s / ({work}), with {limbs} limbs"
+    formula = f"{WIDE_PRODUCTS:g} 32-bit multiply-adds/s / ({work}), {limbs} limbs reduced "
+    formula += reduction
     ceiling = WIDE_PRODUCTS / (products * product + 4 * steps * square)
     return _share(rate, ceiling, "curves/s", formula)
 

@@ -6,6 +6,7 @@ python benchmarks/curves.py rival --device cuda --gmp-ecm-gpu PATH
 """
 
 import argparse
+import itertools
 import os
 import random
 import re
@@ -38,7 +39,7 @@ import support
 from support import BRENT_PRIME, BRENT_SIGMA, STEPS_AT_1E6, Row, composite, require
 
 BATCH_SECONDS = 2.5
-FACTOR_DIGITS = (35, 40)
+FACTOR_DIGITS, B2_RATIOS, TIMED_PLANS = (35, 40), (25, 50, 100), 2
 HOST = ProcessPoolExecutor(1, get_context("spawn"))  # Works out answers while the device is timed.
 
 
@@ -110,27 +111,29 @@ def expected(options: argparse.Namespace) -> Iterator[Row]:
     """The expected time to a factor of 35 and of 40 digits in 500 bits, in whole batches.
 
     A batch is timed with both stages and its checks. If the model gives one curve the chance c,
-    1 / (1 - (1 - c)^curves) batches are expected. The last rows have the best of the bounds.
+    1 / (1 - (1 - c)^curves) batches are expected. The plans that promise most are timed, and the
+    last row for each size repeats the best.
     """
-    kernels, rows = _kernels(support.device(options), n := composite(500)), []
+    kernels = _kernels(support.device(options), n := composite(500))
     rates, sigma = Rates.of(kernels), Sigma(DEFAULT_PARAM, 1000)
     _timed_batch(kernels, n, sigma, kernels.wave_curves, 100, 10_000)  # Loads the kernels.
-    for b1 in map(int, options.bounds):
-        b2, times = planner.default_b2(b1, DEFAULT_PARAM), {}
-        chances = probability.success(np.array(FACTOR_DIGITS, float), b1, b2, DEFAULT_PARAM)
-        products = costs.curve_products(b1, b2, DEFAULT_PARAM)
-        for digits, chance in zip(FACTOR_DIGITS, chances.tolist(), strict=True):
-            batches = {size: 1 / (1 - (1 - chance) ** size) for size in rates.batch_sizes(products)}
-            count = min(batches, key=lambda size: batches[size] * rates.seconds(size, products))
-            if count not in times:
-                times[count] = sum(_timed_batch(kernels, n, sigma, count, b1, b2)[:2])
-            row = {"digits": digits, "b1": b1, "b2": b2, "curves": count, "batch s": times[count]}
-            row |= {"expected curves": 1 / chance, "expected batches": batches[count]}
-            rows.append(row | {"expected s": batches[count] * times[count]})
-            yield rows[-1]
     for digits in FACTOR_DIGITS:
-        own = (row for row in rows if row["digits"] == digits)
-        yield {"bounds": "best"} | min(own, key=lambda row: row["expected s"])
+        plans, rows = [], []
+        for b1, ratio in itertools.product(map(int, options.bounds), B2_RATIOS):
+            bounds = b1, ratio * b1, DEFAULT_PARAM
+            (chance,) = probability.success(np.array([digits], float), *bounds).tolist()
+            products = costs.curve_products(*bounds)
+            for count in rates.batch_sizes(products):
+                batches = 1 / (1 - (1 - chance) ** count)
+                seconds = batches * rates.seconds(count, products)
+                plans.append((seconds, b1, ratio * b1, count, chance, batches))
+        for _, b1, b2, count, chance, batches in sorted(plans)[:TIMED_PLANS]:
+            seconds = sum(_timed_batch(kernels, n, sigma, count, b1, b2)[:2])
+            row = {"digits": digits, "b1": b1, "b2": b2, "curves": count, "batch s": seconds}
+            row |= {"expected curves": 1 / chance, "expected batches": batches}
+            rows.append(row | {"expected s": batches * seconds})
+            yield rows[-1]
+        yield {"bounds": "best"} | min(rows, key=lambda row: row["expected s"])
 
 
 def checks(options: argparse.Namespace) -> Iterator[Row]:
@@ -253,7 +256,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--bits", type=int, nargs="+", help="the sizes of modulus")
     parser.add_argument("--b1", type=int, default=100_000, help="for `stage2`")
-    bounds = (15e4, 25e4, 5e5, 1e6)
+    bounds = (7e4, 1e5, 15e4, 2e5, 3e5, 5e5, 7e5, 1e6)
     parser.add_argument("--bounds", type=float, nargs="+", default=bounds, help="B1 for `expected`")
     parser.add_argument("--isa", nargs="+", help="for `peer`; by default all that this CPU runs")
     parser.add_argument("--gmp-ecm", default="ecm", metavar="PATH", help="for `peer`")
