@@ -109,7 +109,7 @@ def test_the_sample_sees_structure_that_only_some_cells_have():
     rng = random.Random(1)
     sums = [" + ".join(f"x{i}" for i in range(22) if rng.random() < 0.5) for _ in range(44)]
     texts = [f"({each}) * x{22 + i % 2}" for i, each in enumerate(sums)]
-    space = space_of(wm.mq.convert(texts, [f"x{i}" for i in range(24)]))
+    space = space_of(wm.mq.convert(texts, variables=[f"x{i}" for i in range(24)]))
     assert 0.15 < sampling.solvable_share(space.combinations(0, 24, 16, 3, 4)) < 0.35
 
 
