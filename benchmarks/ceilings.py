@@ -8,6 +8,7 @@ import math
 import re
 
 from warpmath.arith.layout import Layout
+from warpmath.arith.ptx_matrix import LEAST_KARATSUBA_LIMBS
 from warpmath.devices.base import CUDA
 from warpmath.devices.selection import TYPICAL_GPU_ITEMS
 from warpmath.digits import planner
@@ -81,11 +82,13 @@ def _share(rate: float, ceiling: float, unit: str, formula: str) -> Row:
 def _curves(
     rate: float, bits: int, param: int | None, b1: int, b2: int = 0, reduction: str | None = None
 ) -> Row:
-    """Schoolbook products. Without a param, stage 2 alone."""
+    """Without a param, stage 2 alone."""
     limbs = -(-bits // 32)
     reduction = reduction or (MATRIX if Layout.choose(CUDA, bits).has_matrix else ROWS)
     extra = {FORM: 0, MATRIX: limbs, ROWS: limbs**2}[reduction]
     product, square = limbs**2 + extra, limbs * (limbs + 1) // 2 + extra
+    if reduction == MATRIX and limbs >= LEAST_KARATSUBA_LIMBS:
+        product = 2 * (-(-limbs // 2)) ** 2 + (limbs // 2) ** 2 + extra
     steps = b1 / math.log(2) if param else 0
     products = steps * (4 if param == 3 else 5) + (costs.stage2_products(b1, b2) if b2 else 0)
     work = f"{products:.4g} products x {product} + {4 * steps:.4g} squares x {square}"

@@ -62,7 +62,7 @@ import catalogue, json, rows
 row = {"bits": 500, "param": 3, "curves/s at 1e6": 700.0}
 print(json.dumps([rows.described(catalogue.USUAL[0], row, x) for x in (True, False)]))"""
     here, elsewhere = json.loads(python("-c", program, cwd=BENCHMARKS).stdout)
-    step = 4 * 16**2 + 4 * 16 * 17 // 2 + 8 * 16  # Four products, four squares and their last rows.
+    step = 4 * 3 * 8**2 + 4 * 16 * 17 // 2 + 8 * 16  # Four products and squares, with last rows.
     assert here["ceiling"]["share"] == pytest.approx(700 * 1_442_099 * step / 8.4e12, rel=1e-3)
     assert [(peer["source"], peer["speed_up"]) for peer in here["peers"]] == [("quoted", 2)]
     assert (elsewhere["ceiling"], elsewhere["peers"]) == (None, [])

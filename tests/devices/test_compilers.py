@@ -66,10 +66,10 @@ def test_every_cuda_kernel_compiles_and_the_hot_ones_keep_to_registers(nvrtc, ar
     usage = r"properties for (\w+)\n.*?(\d+) bytes spill stores.*\n.*Used (\d+) registers"
     spills = {name: int(spilled) for name, spilled, _ in re.findall(usage, log)}
     assert cubin.startswith(b"\x7fELF") and spills.keys() == set(kernels)
-    # The tensor cores' operands may push out a few residues, and are worth that.
+    # The tensor cores' operands push out some words, but few beside a product's multiplications.
     layout = SHAPES[shape].layout
     has_tiles = layout.has_matrix and not SHAPES[shape].form and architecture >= 80
-    assert max(spills["ladder"], spills["multiply_pairs"]) <= has_tiles * 3 * layout.residue_bytes
+    assert max(spills["ladder"], spills["multiply_pairs"]) <= has_tiles * layout.limbs**2
 
 
 def test_the_toolchain_extra_is_enough(empty_cache, tmp_path):

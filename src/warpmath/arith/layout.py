@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmath.arith import matrix, ptx, ptx_team
+from warpmath.arith import matrix, ptx, ptx_matrix, ptx_team
 from warpmath.arith.special import Form
 from warpmath.devices.base import CUDA, Device
 
@@ -128,7 +128,7 @@ class Layout:
         chains = {
             "whole_chains": ptx.routines(self.limbs, form) if is_alone else [],
             "row_chains": ptx.products(self.limbs, form) if is_alone else [],
-            "wide_chains": matrix.routines(self.limbs) if self.has_matrix and not form else [],
+            "wide_chains": ptx_matrix.routines(self.limbs) if self.has_matrix and not form else [],
             "team_chains": ptx_team.routines(self.limbs, form) if self.team > 1 else [],
         }
         return {"generated/shape.h": shape} | {

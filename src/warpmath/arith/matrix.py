@@ -1,10 +1,7 @@
-"""The host's side of kernels/matrix.h: its carry chains, and a modulus's matrix."""
+"""The matrix with which kernels/matrix.h reduces mod N."""
 
 import numpy as np
 from numpy.typing import NDArray
-
-from warpmath.arith import ptx
-from warpmath.arith.assembly import Operand, Routine
 
 _BLOCK_LIMBS = 8  # kBlockLimbs
 
@@ -22,36 +19,3 @@ def of(n: int, limbs: int) -> NDArray[np.uint8]:
     axes = np.frombuffer(data, np.uint8).reshape(blocks_in, 4, 2, 4, blocks_out, 8, 2, 2)
     ordered: NDArray[np.uint8] = np.einsum("itpboghe->oihgtpeb", axes).ravel()
     return ordered
-
-
-def routines(limbs: int) -> list[Routine]:
-    product = Routine("wide_product(const Residue& a, const Residue& b)", "Wide")
-    square = Routine("wide_square(const Residue& a)", "Wide")
-    return [
-        _wide(product, limbs, ptx.product_rows(product, limbs, limbs)),
-        _wide(square, limbs, ptx.square_rows(square, limbs)),
-        _last_row(limbs),
-    ]
-
-
-def _wide(code: Routine, limbs: int, row: ptx.Rows) -> Routine:
-    sums: tuple[ptx.Sums, ptx.Sums] = ({}, {})
-    for i in range(limbs):
-        products = row(i)
-        for parity in (0, 1):
-            ptx.accumulate(code, sums[parity], products, parity, i + limbs)
-    total = [sums[0][0], *ptx.total_from(code, sums, 1, 2 * limbs - 1)]
-    return code.returns(total[: limbs - 1], "low").returns(total[limbs - 1 :], "high")
-
-
-def _last_row(limbs: int) -> Routine:
-    """(high + lower + 2^16 upper + q N) / 2^32, with q chosen to make that exact."""
-    code = Routine("last_row(const Wide& x, const Halves& sum, const Modulus& m)")
-    n, inverse = code.words("m.n", limbs), code.word("m.minus_inverse")
-    upper: list[Operand] = [0, *code.words("sum.upper", limbs), 0]
-    shifted = [code.emit("shf.l.wrap.b32", upper[j], upper[j + 1], 16) for j in range(limbs + 1)]
-    lower = [*code.words("sum.lower", limbs), 0]
-    unshifted = code.chain("add", code.words("x.high", limbs + 1), lower)
-    sums: tuple[ptx.Sums, ptx.Sums] = dict(enumerate(unshifted)), dict(enumerate(shifted))
-    ptx.clear_limb(code, sums, 0, n, inverse)
-    return code.returns(ptx.total_from(code, sums, 1, limbs))

@@ -6,6 +6,7 @@ pairs on aligned registers, and ptxas fuses every pair into a single IMAD.WIDE.X
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from warpmath.arith.assembly import Operand, Routine
 from warpmath.arith.special import Form
@@ -59,16 +60,16 @@ def _difference(limbs: int) -> Routine:
 
 def _product(name: str, limbs: int, rows: int, form: Form | None) -> Routine:
     code = Routine(f"{name}(const Residue& a, const Residue& b, const Modulus& m)")
-    return _reduced(code, limbs, rows, product_rows(code, limbs, rows), form)
+    a, b = code.words("a.limb", limbs), code.words("b.limb", rows)
+    return _reduced(code, limbs, rows, partial(product_row, a, b), form)
 
 
 def _reduced(code: Routine, limbs: int, rows: int, row: Rows, form: Form | None) -> Routine:
     return _fold(code, limbs, rows, row, form) if form else _montgomery(code, limbs, rows, row)
 
 
-def product_rows(code: Routine, limbs: int, rows: int) -> Rows:
-    a, b = code.words("a.limb", limbs), code.words("b.limb", rows)
-    return lambda i: [(i + j, a[j], b[i]) for j in range(limbs)]
+def product_row(a: list[Operand], b: list[Operand], i: int) -> Row:
+    return [(i + j, limb, b[i]) for j, limb in enumerate(a)]
 
 
 def square_rows(code: Routine, limbs: int) -> Rows:

@@ -114,7 +114,7 @@ WM_INLINE Residue reduced(const Wide& x, const Modulus& m) {
 }
 
 WM_INLINE Residue product(const Residue& a, const Residue& b, const Modulus& m) {
-  return reduced(wide_product(b, a), m);  // Callers keep b, while a frees a register with each row.
+  return reduced(wide_product(b, a), m);  // Rows use up the second factor, and callers keep b.
 }
 
 WM_INLINE Residue square(const Residue& a, const Modulus& m) { return reduced(wide_square(a), m); }
