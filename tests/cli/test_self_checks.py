@@ -68,7 +68,7 @@ def test_a_fault_that_a_second_try_would_hide_is_a_failure(engine, monkeypatch):
 @pytest.mark.parametrize(
     ("engine", "turn", "fault"),
     [
-        ("ecm", 1, "stage 1 is wrong"),
+        ("ecm", 1, "stage 1 is wrong|stage 2 missed a factor"),
         ("mq", 0, "by fes"),
         ("mq", 1, "by crossbred"),
         ("digits", 0, "exponents"),

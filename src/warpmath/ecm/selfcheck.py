@@ -15,7 +15,7 @@ from warpmath.ecm.lineup import Grid, Roster
 from warpmath.ecm.parameters import DEFAULT_PARAM
 from warpmath.jobs.units import Step
 
-_BITS = 245  # One size, so that only the first check compiles.
+_BITS = 500  # One size, so that only the first check compiles. It uses a card's tensor cores.
 _FOUND_BITS = 20  # Each stage finds such a prime on about one curve in three, or more.
 _SAMPLE = 64
 _B1S, _B2_RATIO = range(80, 120), 20

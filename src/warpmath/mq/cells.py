@@ -28,7 +28,7 @@ class Cells:
         for name, table in (("cubic", block.cubic), ("sums", block.sums())):
             buffers.append(self._memory.room(name, table.nbytes))
             buffers[-1].write(table)
-        self._block = pack((*buffers, len(block.cubic) - 1, block.low))
+        self._block = pack((*buffers, len(block.cubic) - 1, block.in_cell))
 
     def cut(self, cells: range, step_bits: int) -> bytes:
         """`Cells` of kernels/cells.h, for runs of up to 2^step_bits systems."""

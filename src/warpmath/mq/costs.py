@@ -79,13 +79,15 @@ class Machine(NamedTuple):
         return instructions / self.item_instructions + size / self.cell_bytes
 
 
-def block_seconds(variables: int, low: int, equations: int, degree: int | None, keep: int) -> float:
-    """The host's time for each block, if its cells have `low` variables."""
+def block_seconds(
+    variables: int, in_cell: int, equations: int, degree: int | None, keep: int
+) -> float:
+    """The host's time for each block, if its cells have `in_cell` variables."""
     if degree is None:
         return _BLOCK_SECONDS
     equations = min(equations, crossbred.useful_equations(keep))
-    multipliers, pairs = 1 if degree == 2 else low + 1, math.comb(keep, 2)
-    rows = crossbred.conditions(low, degree, keep) - pairs
+    multipliers, pairs = 1 if degree == 2 else in_cell + 1, math.comb(keep, 2)
+    rows = crossbred.conditions(in_cell, degree, keep) - pairs
     # Rows that the diagonal blocks do not absorb meet all the others that are like them.
     dense = max(0, rows - min(equations, pairs) * max(0, multipliers - keep - 1))
     sums = rows * equations / 2 + dense**2 / 4 + multipliers * equations * _UNKNOWN_ROW_SUMS

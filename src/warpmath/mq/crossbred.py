@@ -47,7 +47,7 @@ class Combinations:
     """A block's equations, as kernels/cutting.h takes them. Each last axis has one bit for each."""
 
     keep: int
-    low: int
+    in_cell: int
     """The variables of a cell."""
     weights: Words
     """For each multiplier and equation. The last multiplier is 1."""
@@ -56,16 +56,16 @@ class Combinations:
 
     @staticmethod
     def derive(
-        table: Bytes, degree: int, keep: int, low: int, rng: random.Random
+        table: Bytes, degree: int, keep: int, in_cell: int, rng: random.Random
     ) -> "Combinations":
-        multiplied, width = low if degree == 3 else 0, 8 * table.shape[2]
+        multiplied, width = in_cell if degree == 3 else 0, 8 * table.shape[2]
         pivots = _echelon(table, keep, multiplied)
         solutions = _solutions(pivots, (multiplied + 1) * width, combination_words(keep), rng)
         weights = solutions.reshape(multiplied + 1, width, -1)
         cubic = _combined(table, weights)
-        if cubic[:keep, :keep, :low].any():
+        if cubic[:keep, :keep, :in_cell].any():
             raise CheckError("an equation derived for Crossbred is not linear")
-        return Combinations(keep, low, weights, cubic)
+        return Combinations(keep, in_cell, weights, cubic)
 
     def at(self, point: int, values: list[int]) -> int:
         """At a point where the system's equations have these values, from the weights alone."""
@@ -75,11 +75,11 @@ class Combinations:
 
     def sums(self) -> Words:
         """With all of a cell's variables at 1: a square table in the others."""
-        cubic, low, total = self.cubic, self.low, np.bitwise_xor.reduce
-        by_first = total(cubic[:low], axis=0)
-        sums: Words = by_first[low:, low:] ^ cubic[low:, low:, -1]
-        sums[:, -1] ^= total(by_first[:low, low:], axis=0)
-        sums[-1, -1] ^= total(by_first[:low, :low], axis=(0, 1))
+        cubic, in_cell, total = self.cubic, self.in_cell, np.bitwise_xor.reduce
+        by_first = total(cubic[:in_cell], axis=0)
+        sums: Words = by_first[in_cell:, in_cell:] ^ cubic[in_cell:, in_cell:, -1]
+        sums[:, -1] ^= total(by_first[:in_cell, in_cell:], axis=0)
+        sums[-1, -1] ^= total(by_first[:in_cell, :in_cell], axis=(0, 1))
         return sums
 
 

@@ -82,10 +82,10 @@ class Launcher:
         if top != self._top:
             self._enter(top)
         if self._cells:
-            low = self._plan.cell_variables
-            first = span.start >> low
-            span = range(span.start, min(span.stop, first + self._cells.capacity << low))
-            cells = range(first, (span[-1] >> low) + 1)
+            in_cell = self._plan.cell_variables
+            first = span.start >> in_cell
+            span = range(span.start, min(span.stop, first + self._cells.capacity << in_cell))
+            cells = range(first, (span[-1] >> in_cell) + 1)
             step_bits = max(self._run_bits(span), self._probe_run_bits())
             self._filtering = self._cells.cut(cells, step_bits)
         return span

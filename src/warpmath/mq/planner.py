@@ -111,8 +111,8 @@ def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Pla
     for degree in [wishes.degree] if wishes.degree else (2, 3):
         for keep in keeps:
             drafts = (
-                Plan(most, low, degree, keep, min(1.0, 2.0 ** (keep - rows)))
-                for low, rows in _cells(most, m, degree, keep).items()
+                Plan(most, in_cell, degree, keep, min(1.0, 2.0 ** (keep - rows)))
+                for in_cell, rows in _cells(most, m, degree, keep).items()
             )
             timed = (_timed(space, wishes, machine, draft) for draft in drafts)
             best = min(timed, key=lambda plan: plan.seconds)
@@ -123,11 +123,11 @@ def _plans(space: Space, wishes: Wishes, machine: costs.Machine) -> Iterator[Pla
 def _cells(most: int, equations: int, degree: int, keep: int) -> dict[int, int]:
     """The sizes of cell that may be best, with the rows that each leaves. Larger leave fewer."""
     sizes = range(keep if degree == 3 else most, most + 1)
-    rows = {low: crossbred.expected_rows(low, equations, degree, keep) for low in sizes}
+    rows = {in_cell: crossbred.expected_rows(in_cell, equations, degree, keep) for in_cell in sizes}
     return {
-        low: count
-        for low, count in rows.items()
-        if count != rows.get(low + 1) or low - keep in _AMPLE_SEARCHED
+        in_cell: count
+        for in_cell, count in rows.items()
+        if count != rows.get(in_cell + 1) or in_cell - keep in _AMPLE_SEARCHED
     }
 
 

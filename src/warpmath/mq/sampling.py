@@ -16,14 +16,14 @@ def solvable_share(block: Combinations) -> float:
 
     Taking each x_a x_b as one more unknown does what mixing the equations for that cell would.
     """
-    cubic, keep, low = block.cubic, block.keep, block.low
+    cubic, keep, in_cell = block.cubic, block.keep, block.in_cell
     side = len(cubic) - keep
     data = np.frombuffer(random.Random(side).randbytes(_SAMPLES * side), np.uint8)
     points = data.reshape(_SAMPLES, side) & np.uint8(1)
     points[:, -1] = 1
     first, second = np.triu_indices(keep, 1)
     parts = (
-        _evaluated(cubic[first, second, low:], points[:, low - keep :]),
+        _evaluated(cubic[first, second, in_cell:], points[:, in_cell - keep :]),
         _evaluated(cubic[:keep, keep:, keep:], points),
         _evaluated(cubic[None, keep:, keep:, keep:], points),
     )

@@ -1,5 +1,6 @@
 """Both methods on a random system, against a table of its values at every point."""
 
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -15,7 +16,7 @@ from warpmath.mq.system import CONSTANT, System, as_bits, term
 from warpmath.mq.wishes import Wishes
 
 _VARIABLES, _EQUATIONS = 22, 18  # About 16 solutions, and more equations than the first filter has.
-_KEEP = 5
+_KEEP, _CELL_VARIABLES = 5, 16
 
 
 def check(device: Device, rng: Random) -> None:
@@ -28,6 +29,8 @@ def check(device: Device, rng: Random) -> None:
         Wishes("crossbred", 3, _KEEP, True, 1, {}),
     ):
         plan = planner.ranked(space, wishes._replace(limit=space.size), machine)[0]
+        if plan.degree:  # So small a system would be one cell.
+            plan = replace(plan, cell_variables=_CELL_VARIABLES)
         steps = trial.steps(SearchJob(space, plan, lifting), space.items, device)
         points = [point for step in steps for find in step.finds for point in read_points(find)]
         found = [bits for some in lifting.solutions(points, space.size) for bits in some]

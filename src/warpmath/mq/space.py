@@ -76,11 +76,11 @@ class Space:
         return Mixture(self._mixed(32, "locate"), self.reduced.variables)
 
     def combinations(
-        self, top: int, variables: int, low: int, degree: int, keep: int
+        self, top: int, variables: int, in_cell: int, degree: int, keep: int
     ) -> crossbred.Combinations:
-        """On a block, for cells of `low` variables. Devices share the work, as does the planner."""
+        """On a block, for cells of `in_cell` variables. Devices and the planner share the work."""
         with self._lock:
-            return self._derived(top, variables, low, degree, keep)
+            return self._derived(top, variables, in_cell, degree, keep)
 
     def _for_crossbred(self, keep: int) -> Mixture:
         polynomials, most = self.reduced.polynomials, crossbred.useful_equations(keep)
@@ -88,11 +88,11 @@ class Space:
         return Mixture(chosen, self.reduced.variables)
 
     def _derive(
-        self, top: int, variables: int, low: int, degree: int, keep: int
+        self, top: int, variables: int, in_cell: int, degree: int, keep: int
     ) -> crossbred.Combinations:
         table = tables.fixed(self.for_crossbred(keep).table, variables, top)
         return crossbred.Combinations.derive(
-            table, degree, keep, low, random.Random(self.seed + top)
+            table, degree, keep, in_cell, random.Random(self.seed + top)
         )
 
     def _mixed(self, count: int, purpose: str) -> list[int]:

@@ -6,9 +6,11 @@
 //   sum(a, b)               a + b                mod R
 //   subtract(a, b, borrow)  a - b                mod R; borrow is all ones in lanes where a < b
 //   difference(a, b, m)     a - b + 4N           for b <= 4N
-//   product(a, b, m)        a b / R    (mod N)   below 2N if a b <= 63 N^2 and a <= 32 N
+//   product(a, b, m)        a b / R    (mod N)   below 2N if a b <= 63 N R / 64 and a <= R / 2
 //   square(a, m)            a^2 / R    (mod N)   below 2N if a <= 7N
 //   short_product(a, b, m)  a b / S    (mod N)   at most a + N, if b < S = 2^(kShortLimbs kLimbBits)
+//
+// On CUDA, all the threads of a warp must call these together.
 //
 // The modulus is data, not part of the code, so one compiled kernel serves every N of its size.
 //

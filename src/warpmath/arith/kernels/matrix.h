@@ -7,8 +7,6 @@
 // A warp's lanes share N, so their 32 sums are one product of byte matrices: the c_j by the x_j.
 // A sum is below 2^15 N, so it hardly counts once an ordinary row of reduction has divided by the
 // last B. That row is L multiplications, where reducing by rows alone takes L^2.
-//
-// All 32 threads of a warp must call `product` and `square` together.
 
 constexpr int kLowLimbs = kLimbs - 1;
 constexpr int kBlockLimbs = 8;  // The matrix is in blocks of 32 x 32 bytes: two tiles of tile.h.

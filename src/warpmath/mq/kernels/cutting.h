@@ -66,20 +66,20 @@ struct Top {
 struct Block {
   const Wide* cubic;  // A monomial's variables ascend, and 1 fills the places left.
   const Wide* sums;   // The equations with every x and y at 1: a square table in z.
-  u64 variables, low;  // All of them; and the x and y.
+  u64 variables, in_cell;  // All of them; and the x and y.
 
   WM_INLINE Top top(u64 z) const {
-    return {z | u64(1) << (variables - low), int(variables - low) + 1};
+    return {z | u64(1) << (variables - in_cell), int(variables - in_cell) + 1};
   }
 
-  // The coefficient of variables i, j and l in a cell, where `low` stands for 1. No multiplier is a
-  // z, so no term has three of those.
+  // The coefficient of variables i, j and l in a cell, where `in_cell` stands for 1. No multiplier
+  // is a z, so no term has three of those.
   WM_INLINE Wide coefficient(const Top& z, int i, int j, int l) const {
-    const int side = variables + 1, one = low;
+    const int side = variables + 1, one = in_cell;
     const Wide* entry = cubic + (i * side + j) * side + l;
     if (l < one) return *entry;
     if (j < one) return z.linear(entry);
-    return z.quadratic(i < one ? entry : entry + (variables - low), side, i < one ? 1 : side);
+    return z.quadratic(i < one ? entry : entry + (variables - in_cell), side, i < one ? 1 : side);
   }
 };
 
@@ -101,7 +101,7 @@ WM_KERNEL(find_mixings, CutArguments) {
   Wide rows[kPairs + 1], leads{};
   WM_UNROLL(1) for (int b = 1, pair = 0; b < kKept; ++b) {
     WM_UNROLL(1) for (int a = 0; a < b; ++a) {
-      rows[pair++] = z.linear(args.block.cubic + (a * side + b) * side + args.block.low);
+      rows[pair++] = z.linear(args.block.cubic + (a * side + b) * side + args.block.in_cell);
     }
   }
   WM_UNROLL(1) for (int i = 0; i < kPairs; ++i) {
@@ -132,7 +132,7 @@ WM_KERNEL(find_mixings, CutArguments) {
 WM_KERNEL(fill_tables, CutArguments) {
   const Cells& cells = args.cells;
   const u32 words = cells.table_rows * kWidth, slot = item / words, place = item % words;
-  const u32 side = cells.side(), square = side * side, one = args.block.low;
+  const u32 side = cells.side(), square = side * side, one = args.block.in_cell;
   u32 i = place / square, j = kKept + place % square / side, l = kKept + place % side, word = 0;
   if (i > one) {
     const u32 pair = place - (one + 1) * square;
