@@ -262,6 +262,7 @@ def main() -> None:
     parser.add_argument("--gmp-ecm", default="ecm", metavar="PATH", help="for `peer`")
     parser.add_argument("--gmp-ecm-gpu", default="ecm", metavar="PATH", help="for `rival`")
     options = parser.parse_args()
+    os.environ["CUDA_CACHE_DISABLE"] = "1"  # NVRTC keeps a cache of its own, beside warpmath's.
     print(support.device(options).name)
     support.report(parts, options)
 

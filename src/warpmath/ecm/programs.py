@@ -35,13 +35,14 @@ class Slot(IntEnum):
 def kernel_source(shape: Shape, step_in_rounds: bool | None = None) -> str:
     """Every kernel; or for a special form, only the loops."""
     layout = shape.layout
+    whole = layout.isa == CUDA and layout.team == 1
     if step_in_rounds is None:
-        whole = layout.isa == CUDA and layout.team == 1
         step_in_rounds = whole and layout.limbs > _INLINE_STEP_LIMBS
     slots = ", ".join("k" + slot.name.title().replace("_", "") for slot in Slot)
     generated = {
         "generated/ecm.h": (
             f"enum Slot {{ {slots} }};\nconstexpr bool kStepInRounds = {step_in_rounds:d};\n"
+            f"constexpr bool kAddsInLine = {whole and not step_in_rounds:d};\n"
         ),
         "generated/moduli.h": '#include "arith/kernels/moduli.h"' * layout.own_moduli,
     }

@@ -33,6 +33,13 @@ WM_OUTLINE Point doubled(const Point& p, const Number& a24) {
 // P + Q = (Z_D (u + v)^2 : X_D (u - v)^2), where D = P - Q,
 // u = (X_P - Z_P)(X_Q + Z_Q) and v = (X_P + Z_P)(X_Q - Z_Q).
 WM_OUTLINE Point added(const Point& p, const Point& q, const Point& d) {
+  if constexpr (kAddsInLine) {  // Stage 2's tables then make two calls for a sum, and not twelve.
+    const Modulus& m = *d.x.modulus;
+    const Residue u = product(difference(p.x.value, p.z.value, m), sum(q.x.value, q.z.value), m);
+    const Residue v = product(sum(p.x.value, p.z.value), difference(q.x.value, q.z.value, m), m);
+    const Number x{square(sum(u, v), m), &m}, z{square(difference(u, v, m), m), &m};
+    return {d.z * x, d.x * z};
+  }
   const Number u = (p.x - p.z) * (q.x + q.z), v = (p.x + p.z) * (q.x - q.z);
   return {d.z * squared(u + v), d.x * squared(u - v)};
 }
