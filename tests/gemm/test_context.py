@@ -51,22 +51,6 @@ def test_a_tall_file_is_swept_once(memory):
     assert planner.plan(problem._replace(runs_down=(True, False))).rows >= 1000
 
 
-def test_the_last_download_is_short_where_that_costs_no_uploads():
-    whole = planner.Problem(20_000, 20_000, 20_000, 8, 38 << 30)
-    assert planner.plan(whole).last_rows
-    assert not planner.plan(whole._replace(memory_bytes=2 * 10**9)).last_rows
-
-
-def test_a_tapered_last_tile_adds_no_traffic(label, monkeypatch):
-    slots = [planner.Slots.holding(*each) for each in ((7, 150, 128), (3, 128, 300), (2, 150, 300))]
-    monkeypatch.setattr(planner, "plan", lambda problem: planner.Plan(150, 300, 128, slots, 30))
-    with wm.gemm.Context(device=label, min_flops=0, device_memory="10MB") as context:
-        assert np.array_equal(context.dgemm(1, A, B, 1, A.copy()), A @ B + A)
-    done = usage(context, label)
-    if label != "cpu":  # Rows of 150, 75, 37 and 38.
-        assert (done.tiles, done.uploaded_bytes) == (4, 2 * A.nbytes)
-
-
 def test_what_fits_crosses_the_bus_once(stand_ins, monkeypatch):
     stand_ins()
     slots = [planner.Slots.holding(*each) for each in ((7, 99, 128), (9, 128, 112), (2, 99, 112))]
@@ -172,7 +156,7 @@ def test_auto_passes_over_a_card_that_cannot_start(stand_ins, caplog):
 def test_the_queue_gives_each_element_once_and_never_the_last_to_the_slow(m, n, share, rng):
     c = np.zeros((m, n))
     product = Product(1, Matrix.of(A[:m]), Matrix.of(B[:, :n]), 0, Matrix.of(c))
-    queue = TileQueue(product, planner.Plan(40, 70, 300, (), rng.choice([None, 1, 7])))
+    queue = TileQueue(product, planner.Plan(40, 70, 300, ()))
     while not c.all():
         is_slow = rng.random() < 0.8
         if tile := queue.take_share(share) if is_slow else queue.take():

@@ -23,8 +23,7 @@ _IDLE_ELEMENTS = 1e6  # Of C: half a wave of the card's thread blocks is lost in
 _IDLE_DEPTH = 48  # What reading and writing a tile costs a step, as more depth.
 _SHORT_RUN = 64  # Host copies of runs this long run at half speed.
 _LEAST_DEPTH, _PANEL_BYTES = 1024, 128 << 20  # A step's panels give every copying thread work.
-_LAST_ROWS = 2048  # Thinner steps would not keep the copying threads busy.
-_LEAST_SIDE, SIDE_MULTIPLE = 512, 128  # Of a tile, memory allowing.
+_LEAST_SIDE, _SIDE_MULTIPLE = 512, 128  # Of a tile, memory allowing.
 
 
 class Slots(NamedTuple):
@@ -45,8 +44,6 @@ class Plan(NamedTuple):
     depth: int
     slots: tuple[Slots, ...]
     """For the panels of A, the panels of B, and the tiles."""
-    last_rows: int | None = None
-    """The last tile is halved again and again, down to so many rows."""
 
     @property
     def elements(self) -> int:
@@ -74,11 +71,7 @@ def plan(problem: Problem) -> Plan:
         tiles = -(-problem.m // each.rows) * -(-problem.n // each.columns)
         return max(0, problem.least_tiles - tiles), seconds  # First of all, no worker stands idle.
 
-    best = min(_candidates(problem), key=rank)[1]
-    # Nothing hides the last download. Thinner tiles shorten it, for free if all of B stays.
-    has_all_of_b = best.columns == problem.n and best.slots[1].number * best.depth >= problem.k
-    overlaps = best.slots[2].number == TILE_SLOTS
-    return best._replace(last_rows=_LAST_ROWS) if has_all_of_b and overlaps else best
+    return min(_candidates(problem), key=rank)[1]
 
 
 def _candidates(problem: Problem) -> Iterator[tuple[float, Plan]]:
@@ -97,7 +90,7 @@ def _sides(length: int, least: int, least_parts: int) -> list[int]:
     while parts < least_parts or length / parts > least:
         parts = max(parts + 1, parts * 4 // 3)
         side = -(-length // parts)
-        multiple = SIDE_MULTIPLE if side >= _LEAST_SIDE else 1
+        multiple = _SIDE_MULTIPLE if side >= _LEAST_SIDE else 1
         sides.add(min(length, pitch(-(-side // multiple) * multiple)))
     return sorted(sides)
 

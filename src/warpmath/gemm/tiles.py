@@ -3,7 +3,7 @@
 import threading
 
 from warpmath.gemm.matrix import Product
-from warpmath.gemm.planner import SIDE_MULTIPLE, Plan
+from warpmath.gemm.planner import Plan
 
 _LEAST_ROWS = 64  # A thinner strip is limited by memory, and runs far below the measured rate.
 _CAUTION = 0.5  # A slow worker takes this much of its share, and comes back for more.
@@ -16,7 +16,7 @@ class TileQueue:
         self._product, self._plan = product, plan
         self._across = -(-product.c.columns // plan.columns)
         self._front, self._back = 0, self._across * -(-product.c.rows // plan.rows)
-        self._last: Product | None = None  # What is left of the last tile.
+        self._last: Product | None = None  # What is left of the tile at `_back`.
         self._flops_left = product.flops
         self._lock = threading.Lock()
 
@@ -27,8 +27,6 @@ class TileQueue:
                 self._front += 1
             else:
                 tile, self._last = self._last, None
-            if tile and self._front == self._back and self._last is None:
-                tile = self._tapered(tile)
             self._flops_left -= tile.flops if tile else 0
             return tile
 
@@ -49,15 +47,6 @@ class TileQueue:
             self._last = last.tile(0, m - rows, 0, n) if rows < m else None
             self._flops_left -= strip.flops
             return strip
-
-    def _tapered(self, tile: Product) -> Product:
-        """The upper half of the last tile, if the plan allows. The lower half stays."""
-        (m, n, _), least = tile.shape, self._plan.last_rows
-        if not least or m < 2 * least:
-            return tile
-        upper = m // 2 - m // 2 % SIDE_MULTIPLE or m // 2
-        self._last = tile.tile(upper, m - upper, 0, n)
-        return tile.tile(0, upper, 0, n)
 
     def _tile(self, index: int) -> Product:
         rows, columns = self._plan.rows, self._plan.columns
