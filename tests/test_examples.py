@@ -24,6 +24,7 @@ NOT_RUN = {
     "make test": "it would run this test",
     "pip install": "it would change the environment",
     "warpmath-ecm -gpu": "it needs a card",
+    "benchmarks/everything.py": "it needs a card, and a quarter of an hour",
     "#SBATCH": "it needs SLURM",
     "dask_jobqueue": "it needs SLURM",
     "dask scheduler": "it needs other machines",
