@@ -82,7 +82,8 @@ def test_a_signal_does_not_wait_for_the_compiler(run):
 @pytest.mark.parametrize("how", ["zeros", "first bit", "every word"])
 def test_a_faulty_device_is_named_and_nothing_of_its_is_kept(run, straight, how):
     expected = straight(run.engine)  # Rates are measured and cached by a sound device.
-    done = finish(run.start(prelude=f"import faults\nfaults.faulty_device({how!r})"))
+    dirty = os.environ | {"MALLOC_PERTURB_": "165"}  # Memory that was never written is not zero.
+    done = finish(run.start(prelude=f"import faults\nfaults.faulty_device({how!r})", env=dirty))
     assert (done.returncode, done.stdout) == (1, "") and "Traceback" not in done.stderr
     assert done.stderr.splitlines()[-1].startswith("warpmath: cpu (")
     assert "gave wrong results twice" in done.stderr and run.done() == 0

@@ -69,6 +69,7 @@ class Lifter:
             address = nodes.address + done * width
             if levels:
                 children, size, grown = self._grow(levels[0], address, left)
+                self._check_last(children, grown, goal)
                 yield from self._descend(children, grown, levels[1:], goal, pacer)
             elif pacer:
                 with pacer.launch(left) as size:  # What the host does with the hits is timed too.
@@ -94,6 +95,15 @@ class Lifter:
             if counter[0] > size * level.fan:
                 raise CheckError("a launch reported more nodes than it had classes")
             level.parents = max(1, size // 2)
+
+    def _check_last(self, nodes: Buffer, count: int, goal: Goal) -> None:
+        """With too high a count, the next launch would take stray memory for a node, and crash."""
+        if count:
+            radix = self._space.radix
+            last = np.empty(radix.node_bytes, np.uint8)
+            nodes.read_into(last, (count - 1) * radix.node_bytes)
+            if not radix.is_node(last, goal.rows, len(self._families)):
+                raise CheckError("a launch reported a node that it did not write")
 
     def _sift(self, roots: int, count: int, goal: Goal) -> Outcome:
         space, (powers, strings, filtering) = self._space, self._constants

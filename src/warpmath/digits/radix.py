@@ -68,6 +68,14 @@ class Radix:
 
     def pack(self, nodes: Iterable[tuple[Node, int, int]]) -> NDArray[np.uint8]:
         """Each with its row and its family."""
-        form = struct.Struct(f"<16s2I{self.limbs}I{self.limbs % 2 * 4}x")
+        form = self._node_form()
         packed = (form.pack(wide(x.offset), *tags, *self.split(x.value)) for x, *tags in nodes)
         return np.frombuffer(b"".join(packed), np.uint8)
+
+    def is_node(self, packed: NDArray[np.uint8], rows: int, families: int) -> bool:
+        """Whether all that a kernel takes from it as an index is in range."""
+        _, row, family, *limbs = self._node_form().unpack(packed.tobytes())
+        return bool(row < rows and family < families and max(limbs) < self.limb)
+
+    def _node_form(self) -> struct.Struct:
+        return struct.Struct(f"<16s2I{self.limbs}I{self.limbs % 2 * 4}x")
