@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -22,6 +23,8 @@ CARD = pytest.param("cuda", marks=pytest.mark.gpu)
 def pytest_configure(config):
     """One empty kernel cache for the run and its workers, unless WARPMATH_CACHE names one."""
     config.addinivalue_line("markers", "gpu: runs on a real card")
+    # A shell's background job ignores SIGINT, and so would the processes that the tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if "WARPMATH_CACHE" not in os.environ:
         folder = os.environ["WARPMATH_CACHE"] = tempfile.mkdtemp(prefix="warpmath-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder))

@@ -135,9 +135,11 @@ def test_the_default_batch_fills_the_card(card):
     )
 
 
-def test_a_few_curves_with_a_large_b2_go_to_the_cpu(card):
+def test_a_few_curves_with_a_large_b2_go_to_the_cpu(card, monkeypatch):
+    """At this B2 the CPU is the quicker with any instructions. With the slower ones it is long."""
+    monkeypatch.setattr(engine, "_LONG_SECONDS", float("inf"))
     p = planted(2, 30, 10**9, [100], random.Random(4), 36)
-    done = dropin(padded(p), "-gpu", "-gpucurves", 32, "-sigma", "3:100", 30, "1e9")
+    done = dropin(padded(p), "-gpu", "-gpucurves", 32, "-sigma", "3:100", 30, "2e9")
     assert "Computing 32 Step 2 on CPU took" in done.stdout and done.returncode == 14
 
 

@@ -52,9 +52,11 @@ def finds(results):
 
 
 def test_no_ladder_step_is_repeated(killed, monkeypatch, caplog):
+    straight = wm.ecm.run_many(NUMBERS, **STAGE1)  # It may climb to measure the device, too.
     real, steps = Batch.climb, []
     monkeypatch.setattr(Batch, "climb", lambda *given: (steps.append(given[3]), real(*given)))
-    straight, expected = wm.ecm.run_many(NUMBERS, **STAGE1), sum(steps)
+    wm.ecm.run_many(NUMBERS, **STAGE1)
+    expected = sum(steps)
     steps.clear()
     results, kills = until_finished(lambda _: killed(6, STAGE1))
     assert finds(results) == finds(straight) and kills > 8 and not caplog.text

@@ -1,7 +1,6 @@
 """BLAS's meaning, against NumPy, on every route."""
 
 import ctypes
-import signal
 import subprocess
 
 import numpy as np
@@ -186,10 +185,8 @@ def test_a_c_program_calls_the_pointer(tmp_path, caplog):
     assert library.plugin(wm.gemm.c_dgemm(), ctypes.c_void_p(c.ctypes.data)) == 220
     assert c.tolist() == [170, 390, 230, 530]
     assert "lda must be at least 2" in caplog.text and "b is a null pointer" in caplog.text
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         library.interrupted(wm.gemm.c_dgemm(), ctypes.c_void_p(c.ctypes.data))
-    signal.signal(signal.SIGINT, before)
     assert c[0] == 130
 
 
