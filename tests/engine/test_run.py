@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import warpmath as wm
-from warpmath.jobs import books
+from warpmath.jobs import books, search
 
 from support import warpmath
 
@@ -110,6 +110,20 @@ def test_a_signal_while_a_journal_is_read_claims_nothing(tmp_path, monkeypatch):
 def test_the_time_limit():
     result = run(Squares(), range(10**30), time_limit=0)
     assert (result.complete, result.stopped, result.covered) == (False, "time", ())
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 90), ("1.5h", 5400), ("1e3", 1000), ("7*24H", 604800), ("2^4 m ", 960), ("0x1d", 29)],
+)
+def test_a_time_limit_is_a_decimal_or_an_expression(text, seconds):
+    assert search._duration(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["", "m", "1-2s", "1/3h", "5ms", "10 years", "10^400", "nan"])
+def test_a_bad_time_limit_is_refused(text):
+    with pytest.raises(wm.InputError, match="is not like 90s"):
+        run(Squares(), range(9), time_limit=text)
 
 
 def test_status_joins_shards(tmp_path):

@@ -31,6 +31,11 @@ def test_a_bad_shard_is_refused(shard):
         wm.factor(6, shard=shard)
 
 
+@pytest.mark.parametrize("shard", ["8/16", " 008 / 016 ", "7+1/2^4", "0x8/1.6e1", ("2^3", 16)])
+def test_both_sides_of_a_shard_are_expressions(shard):
+    assert Shard.read(shard) == (8, 16)
+
+
 def in_shards(search, total, folder, **options):
     """Each shard's result, and the status of all. Their threads differ, as machines would."""
     paths = [folder / f"{i}.journal" for i in range(1, total + 1)]

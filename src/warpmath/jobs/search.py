@@ -191,9 +191,19 @@ def _cluster_class() -> type[Cluster]:
 def _duration(limit: float | str | None) -> float:
     if limit is None:
         return math.inf
-    seconds: object = limit
-    if isinstance(limit, str) and (match := _DURATION.fullmatch(limit)):
-        seconds = float(match[1]) * _SECONDS[match[2].lower()]
+    seconds = _seconds_in(limit) if isinstance(limit, str) else limit
     if not isinstance(seconds, Real) or not float(seconds) >= 0:
         raise InputError(f"the time limit '{excerpt(str(limit))}' is not like 90s, 10m or 2h")
     return float(seconds)
+
+
+def _seconds_in(text: str) -> float | None:
+    """A decimal or an expression, and perhaps a unit. The d of 0x1d is a digit."""
+    if match := _DURATION.fullmatch(text):
+        return float(match[1]) * _SECONDS[match[2].lower()]
+    text = text.strip()
+    for amount, unit in (text, ""), (text[:-1], text[-1:].lower()):
+        if unit in _SECONDS:
+            with suppress(InputError, OverflowError):
+                return float(int(integer(amount, "the time limit", 0))) * _SECONDS[unit]
+    return None

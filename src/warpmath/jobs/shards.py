@@ -1,15 +1,15 @@
 """`--shard I/N`: a split that depends on the job alone."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from warpmath.arith.expression import integer
 from warpmath.errors import InputError
 from warpmath.jobs import spans
 from warpmath.text import excerpt
 
 MOST_SHARDS = 1_000_000
-_SPELLING = re.compile(r"\s*([0-9]{1,7})\s*/\s*([0-9]{1,7})\s*")
 
 _Input = TypeVar("_Input")
 
@@ -24,13 +24,14 @@ class Shard(NamedTuple):
         if given is None:
             return WHOLE
         text = "/".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
-        match = _SPELLING.fullmatch(text)
-        if not match or not 1 <= int(match[1]) <= int(match[2]) <= MOST_SHARDS:
-            raise InputError(
-                f"the shard '{excerpt(text)}' is not like 3/8: it is I/N, "
-                f"with I from 1 to N, and N up to {MOST_SHARDS:,}"
-            )
-        return Shard(int(match[1]), int(match[2]))
+        if len(sides := text.split("/")) == 2:  # With a division, I and N could not be told apart.
+            with suppress(InputError):
+                total = int(integer(sides[1].strip(), "N", 1, MOST_SHARDS))
+                return Shard(int(integer(sides[0].strip(), "I", 1, total)), total)
+        raise InputError(
+            f"the shard '{excerpt(text)}' is not like 3/8: it is I/N, "
+            f"with I from 1 to N, and N up to {MOST_SHARDS:,}"
+        )
 
     def __str__(self) -> str:
         return f"{self.number}/{self.total}"
