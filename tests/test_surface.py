@@ -72,7 +72,9 @@ def flag_lines(command):
                 yield from flag_lines(each)
         else:
             parts += action.option_strings or [action.metavar]
-            parts += [f"{parts[-1]}={choice}" for choice in action.choices or ()]
+            helped = re.fullmatch(r"(\w+) \(the default\), (\w+) or (\w+)", action.help or "")
+            choices = action.choices or (helped.groups() if helped else ())
+            parts += [f"{parts[-1]}={choice}" for choice in choices]
     yield command.prog, parts
 
 
@@ -85,7 +87,8 @@ def test_the_surface_is_as_listed(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(checking, "ENGINES", ["gemm"])
     helped = re.findall(r"(?m)(?:^  |, )(--?\w+)", dropin.HELP)
     lines = [*python_lines(), *flag_lines(parser())]
-    lines.append(("warpmath-ecm", [*helped, *sorted(dropin._TUNING | dropin._TUNING_WITH_VALUE)]))
+    ignored = dropin._TUNING | dropin._TUNING_WITH_VALUE | dropin._UNWRITTEN
+    lines.append(("warpmath-ecm", [*helped, *sorted(ignored)]))
     for name, words in [*COMMANDS.items(), *MORE_KEYS]:
         assert main(f"{name} {words} --device cpu --json".split()) == 0
         lines.append((f"warpmath {name} --json", json.loads(capsys.readouterr().out)))

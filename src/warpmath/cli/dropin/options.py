@@ -58,6 +58,7 @@ _SWITCHES: dict[str, tuple[str, object]] = {
 }
 _TUNING = {"-ntt", "-no-ntt", "-mpzmod", "-modmuln", "-redc", "-nobase2", "-nobase2s2"}
 _TUNING |= {"-force-gwnum", "-force-no-gwnum"}
+_UNWRITTEN = {"-bsaves", "-bsavems"}
 _TUNING_WITH_VALUE = {"-k", "-power", "-dickson", "-base2", "-treefile", "-bloads", "-bloadms"}
 _UNSUPPORTED = {
     "-y0": "curves are in Montgomery's form",
@@ -134,7 +135,7 @@ def _read_option(request: Request, option: str, value: Callable[[], str]) -> Non
             request.save, request.appends = value(), option == "-savea"
         case "-chkpnt":
             request.checkpoint = value()
-        case "-bsaves" | "-bsavems":
+        case _ if option in _UNWRITTEN:
             say(f"warpmath-ecm: {option} writes no {value()}, and -bloads needs none")
         case _ if option in _TUNING_WITH_VALUE:
             value()
