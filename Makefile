@@ -18,7 +18,7 @@ TOOLCHAIN := $(if $(COMPILER),,.venv/has-toolchain)
 demo: .venv/has-$(or $(CUDA),base) $(TOOLCHAIN)
 	$(BIN)/warpmath factor '2^256+1'
 
-test: .venv/has-test .venv/has-cluster .venv/has-pyscf .venv/has-toolchain .venv/has-$(or $(TEST_CUDA),base)
+test: $(addprefix .venv/has-,test cluster pyscf toolchain benchmarks) .venv/has-$(or $(TEST_CUDA),base)
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/has-lint
