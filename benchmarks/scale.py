@@ -51,23 +51,25 @@ asyncio.run(main())
 
 
 def workers(options: argparse.Namespace) -> Iterator[Row]:
-    """Whole processes on one, then two, workers of one thread each. The answers must agree."""
-    with tempfile.TemporaryDirectory() as folder, _cluster() as (client, spawn):
-        address, runs = client.scheduler.address, {}
-        searches = _searches(Path(folder), 1)
-        for count in (1, 2):
-            one_thread = ("--nthreads", 1, "--no-nanny", "--host", "127.0.0.1", "--no-dashboard")
-            spawn("-m", "dask", "worker", address, *one_thread)
-            client.wait_for_workers(count)
-            for name, (words, keys) in searches.items():
-                words = (*words, "--device", "cpu", "--cluster", address)
-                _stopped(words, "--time-limit", 3)  # It compiles.
-                seconds, report = command(*words)
-                answer = [report.get("results", [report])[0][key] for key in keys]
-                first, expected = runs.setdefault(name, (seconds, answer))
-                require(answer == expected and len(report["devices"]) == count, name)
-                if count == 2:
-                    yield {"engine": name, "one": first, "two": seconds, "ratio": first / seconds}
+    """Whole processes on one, then two, workers of one thread each. The answers must agree.
+
+    The two runs of a search come together, since a shared machine's speed drifts.
+    """
+    one_thread = ("--nthreads", 1, "--no-nanny", "--host", "127.0.0.1", "--no-dashboard")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (search, keys) in _searches(Path(folder), 1).items():
+            times, answers = [], []
+            with _cluster() as (client, spawn):
+                words = (*search, "--device", "cpu", "--cluster", client.scheduler.address)
+                for count in (1, 2):
+                    spawn("-m", "dask", "worker", client.scheduler.address, *one_thread)
+                    client.wait_for_workers(count)
+                    _stopped(words, "--time-limit", 3)  # It compiles.
+                    seconds, report = command(*words)
+                    times.append(seconds)
+                    answers.append([report.get("results", [report])[0][key] for key in keys])
+                    require(answers[0] == answers[-1] and len(report["devices"]) == count, name)
+            yield {"engine": name, "one": times[0], "two": times[1], "ratio": times[0] / times[1]}
 
 
 def coordinator(options: argparse.Namespace) -> Iterator[Row]:
