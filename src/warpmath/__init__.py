@@ -7,7 +7,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from warpmath import lazy
-from warpmath.errors import DeviceError, InputError, WarpmathError
+from warpmath.errors import DeviceError, InputError, OutputError, WarpmathError
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "InputError",
     "JournalStatus",
     "Measurement",
+    "OutputError",
     "Progress",
     "SearchOptions",
     "SearchResult",

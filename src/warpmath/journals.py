@@ -115,14 +115,18 @@ def _coverage(views: list[Overview]) -> tuple[Coverage, ...]:
     wanted: dict[str, dict[Path, range]] = defaultdict(dict)
     rates: dict[str, dict[Path, float]] = defaultdict(dict)
     is_live = any(view.is_in_use for view in views)
+    scopes = sorted((job[0] for view in views for job in view.jobs), key=lambda x: -x.offset)
+    offsets = {scope.title: scope.offset for scope in scopes}
     for view in views:
         for scope, done, rate in view.jobs:
             title = scope.title
             owner, first = firsts.setdefault(title, (view, scope))
             _require(first.frame == scope.frame, owner, view, "their seeds or their input")
-            covered[title] += [_shifted(span, scope) for span in done]
+            # Items of one frame are the same items, even if a journal shows them by other numbers.
+            offset = offsets[title] if scope.frame else scope.offset
+            covered[title] += [_shifted(span, offset) for span in done]
             if scope.whole is not None:  # A journal's latest job has its latest total.
-                wanted[title][view.path] = _shifted(scope.whole, scope)
+                wanted[title][view.path] = _shifted(scope.whole, offset)
             rates[title][view.path] = rate if view.is_in_use or not is_live else 0.0
     coverage = []
     for title, (_, scope) in firsts.items():
@@ -134,8 +138,8 @@ def _coverage(views: list[Overview]) -> tuple[Coverage, ...]:
     return tuple(coverage)
 
 
-def _shifted(span: range, scope: Scope) -> range:
-    return range(span.start + scope.offset, span.stop + scope.offset)
+def _shifted(span: range, offset: int) -> range:
+    return range(span.start + offset, span.stop + offset)
 
 
 def _require(is_alike: bool, one: Overview, other: Overview, what: str) -> None:

@@ -79,6 +79,7 @@ def test_the_two_routes_agree_on_random_questions(device, seed, tmp_path, monkey
     for asked in (random_question(rng), [EVEN, {"allow": "1,2"}][seed]):
         start = rng.choice([0, 2**64 - 10**6])
         size = 10**10 if "power" not in asked else 10**7
+        path.unlink(missing_ok=True)
         wm.digits.search(start + size, start=start, **asked, certificate=path, device=device.label)
         assert wm.digits.verify(path, units="all").faults == ()
 

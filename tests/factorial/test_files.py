@@ -160,7 +160,7 @@ def test_the_mark_never_passes_a_gap(folder, caplog):
         return (folder / "c").read_text().splitlines()[0].partition("Sieved to ")[2]
 
     assert mark(expression="n!3+1", n="10..20", primes=2) == ""
-    assert mark(**FAMILY, primes="200..300") == "100"
+    assert mark(**FAMILY, primes="200..300", force=True) == "100"
     assert mark(**FAMILY, primes="101..300") == "300"
     assert mark(candidates="c", primes="400..500") == "300"
     assert "between 300 and 400 were not tried" in caplog.text

@@ -70,10 +70,10 @@ def test_a_failure_writes_survivors_only_after_progress(folder, monkeypatch, uni
         return real(self, span, resume)
 
     monkeypatch.setattr(workers.FamilyWorker, "run", failing)
-    (folder / "s").write_text(abc(5000))
+    (folder / "s").write_text(abc(103))
     with pytest.raises(wm.DeviceError, match="lost"):
         wm.factorial.sieve(**FAMILY, primes="101..9000", survivors="s")
-    assert (folder / "s").read_text() == abc(ends[0] if units else 5000)
+    assert (folder / "s").read_text() == abc(ends[0] if units else 103)
 
 
 @pytest.mark.parametrize("less", [{"primes": 300}, {"primes": 5000, "first": True}])
@@ -165,7 +165,7 @@ def test_rows_of_every_length(folder, monkeypatch, constant):
     assert (folder / "s").read_text().splitlines() == ["ABC $a!$b // Sieved to 7", *rows]
 
 
-@pytest.mark.parametrize("mode", [0o600, 0o444, 0o664])
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o664])
 def test_a_replaced_file_keeps_its_mode(folder, mode):
     (folder / "s").touch()
     (folder / "s").chmod(mode)

@@ -1,21 +1,25 @@
 """Shards together give the whole answer, each part once, and `status` reads them as one job."""
 
 import json
+import random
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import warpmath as wm
+from warpmath.ecm.lineup import Grid
 from warpmath.jobs.shards import Shard
 
 from searches import SAFE
-from support import HARD, P16, padded, save_lines, warpmath
+from support import HARD, P16, padded, random_prime, save_lines, warpmath
 
 CPU = {"device": "cpu"}
+HARD_ONES = [padded(random_prime(120, random.Random(seed))) for seed in range(16)]
 
 
 @given(st.integers(0, 10**30), st.integers(0, 50) | st.integers(0, 10**40), st.integers(1, 20))
@@ -52,18 +56,55 @@ def joined(results, name):
     return sorted(each for result in results for each in getattr(result, name))
 
 
+@pytest.mark.parametrize("seed", [None, 7])
 @pytest.mark.parametrize(("curves", "total"), [(50, 3), (2, 3)])
-def test_ecm_shards_agree_on_random_sigmas(tmp_path, curves, total):
+def test_ecm_shards_run_each_curve_once(tmp_path, curves, total, seed):
     def search(**options):
         save = options["journal"].with_suffix(".save")
-        return wm.ecm.run(HARD, 500, curves=curves, save=save, **options)
+        return wm.ecm.run(HARD, 500, curves=curves, save=save, seed=seed, **options)
 
     results, status = in_shards(search, total, tmp_path)
-    sigmas = sorted(int(x["SIGMA"]) for path in tmp_path.glob("*.save") for x in save_lines(path))
+    sigmas = sorted({int(x["SIGMA"]) for path in tmp_path.glob("*.save") for x in save_lines(path)})
     (coverage,) = status.coverage
-    assert sigmas == [*coverage.covered[0]] and len(sigmas) == curves == coverage.total
+    assert len(sigmas) == curves == coverage.total
+    assert [*coverage.covered[0]] == (sigmas if seed else [*range(1, curves + 1)])
     assert [sigma for x in results for span in x.covered for sigma in span] == sigmas
     assert status.complete and {result.stopped for result in results} == {"exhausted"}
+
+
+NEW_CURVES = {
+    "ecm": lambda **given: wm.ecm.run(HARD, 100, curves=8, **given),
+    "a list of ecm": lambda **given: wm.ecm.run_many(HARD_ONES, 100, curves=2, **given),
+    "factor": lambda **given: wm.factor(HARD, digits=12, **given),
+    "a list of factor": lambda **given: wm.factor_many(HARD_ONES, digits=12, **given),
+}
+
+
+@pytest.mark.parametrize("name", NEW_CURVES)
+def test_each_new_run_of_a_shard_has_new_curves(tmp_path, monkeypatch, name):
+    def sigmas(**options):
+        seen = set()
+        with monkeypatch.context() as patch:
+            patch.setattr(Grid, "take", lambda *x: seen.add(x[0].first) or take(*x))
+            NEW_CURVES[name](shard="2/2", **options, **CPU)
+        return seen - {(3, 1)}  # That one measures the device's rate.
+
+    take = Grid.take
+    runs = [sigmas(), sigmas(), sigmas(journal=tmp_path / "journal")]
+    assert all(runs) and len(set().union(*runs)) == sum(map(len, runs))
+    assert sigmas(seed=1) == sigmas(seed=1) and not sigmas(journal=tmp_path / "journal")
+
+
+def test_a_released_shards_journal_keeps_its_curves_and_joins_new_ones(tmp_path):
+    old = shutil.copy(
+        Path(__file__).with_name("fixtures") / "ecm-shard-format-2.journal", tmp_path / "1"
+    )
+    (before,) = wm.status(old).coverage
+    first = wm.ecm.run(HARD, 500, curves=12, shard="1/2", journal=old, **CPU)
+    wm.ecm.run(HARD, 500, curves=12, shard="2/2", journal=tmp_path / "2", **CPU)
+    status = wm.status([old, tmp_path / "2"])
+    assert first.covered == (range(start := before.covered[0].start, start + 6),)
+    assert status.complete and status.coverage[0].covered == (range(1, 13),)
 
 
 def test_raising_the_end_still_leaves_no_gap(tmp_path):
@@ -115,13 +156,13 @@ def test_saved_curves_are_split(tmp_path):
 
 def test_factor_shards_share_a_levels_curves(tmp_path):
     def search(**options):
-        return wm.factor(HARD, digits=23, **options)
+        return wm.factor(HARD, digits=26, **options)
 
     results, status = in_shards(search, 4, tmp_path)
-    assert all(result.digits < 23 and result.stopped == "limit" for result in results)
+    assert all(result.digits < 26 and result.stopped == "limit" for result in results)
     curves = sum(work.curves for result in results for work in result.work)
     assert sum(coverage.done for coverage in status.coverage) == curves  # No sigma came twice.
-    assert not status.complete and status.figures["digits_searched"] >= 23
+    assert not status.complete and status.figures["digits_searched"] >= 26
 
 
 def test_one_shard_that_factors_the_number_completes_the_job(tmp_path):

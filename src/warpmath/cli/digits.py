@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", help="auto (the default), lift or scan")
     add("--bfile", metavar="FILE", help="write the records as an OEIS b-file")
     add("--certificate", metavar="FILE", help="write the evidence, for `digits verify`")
+    options.add_force(parser)
     options.add_search(parser)
     parser.set_defaults(action=_search)
 
@@ -77,7 +78,9 @@ def _search(arguments: argparse.Namespace) -> int:
         raise InputError("no bound was given: name one with --below N")
     asked = _DEFAULTS | _given(arguments)
     with searching.Session(arguments) as session:
-        result = search(**asked, **session.options)
+        (result,) = session.results(
+            lambda: [search(**asked, force=arguments.force, **session.options)]
+        )
     if arguments.json:
         print(json.dumps(_as_json(result) | session.summary([result])))
     else:
@@ -138,7 +141,8 @@ def _verify(arguments: argparse.Namespace) -> int:
     """Check a certificate, and redo random units on the CPU. The status is 4 if it is wrong."""
     from warpmath.digits import verify
 
-    if given := ", ".join(f"--{name}" for name in _given(arguments)):
+    names = [*_given(arguments), *["force"] * arguments.force]
+    if given := ", ".join(f"--{name}" for name in names):
         raise InputError(
             f"`verify` takes its question from the certificate, and writes no file: drop {given}"
         )

@@ -25,13 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sigma", metavar="PARAM:SIGMA", help="the first curve; curve i has SIGMA + i")
     add("--save", metavar="FILE", help="write stage-1 residues to a new file, as GMP-ECM does")
     add("--resume", metavar="FILE", help="take the curves of a save file on to these bounds")
+    options.add_force(parser)
     options.add_search(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from warpmath.ecm.fixed import resume_each, run_each
 
-    chosen = {name: getattr(arguments, name) for name in ("b1", "b2", "save")}
+    chosen = {name: getattr(arguments, name) for name in ("b1", "b2", "save", "force")}
     if arguments.resume is None:
         start = {"curves": arguments.curves, "sigma": arguments.sigma}
         search = partial(run_each, options.numbers(arguments), **chosen, **start)

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="plain",
         help="of that file: 1008!+1 (the default), or 1008!1+1 as mfsieve wants it",
     )
+    options.add_force(parser)
     options.add_search(parser)
 
 
@@ -43,12 +44,13 @@ def run(arguments: argparse.Namespace) -> int:
         survivors=arguments.survivors,
         factors=arguments.factors,
         factors_format=arguments.factors_format,
+        force=arguments.force,
         journal=arguments.journal,
         threads=session.options["threads"],
         shard=arguments.shard,
     )
     with session:
-        result = sieving.run(asked, **session.options)
+        (result,) = session.results(lambda: [sieving.run(asked, **session.options)])
     count, left = len(result.factors), result.candidates_left
     ranges = [[str(span.start), str(span[-1])] for span in result.covered]
     if arguments.json:

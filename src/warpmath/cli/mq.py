@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = solve.add_argument
     add("--all", action="store_true", help="go on after the first solution")
-    add("--limit", metavar="L", help="stop after L solutions; a million by default; implies --all")
+    add("--limit", metavar="L", help="stop after L solutions; implies --all")
     add("--method", default="auto", help="auto (the default), fes or crossbred")
     add("--degree", metavar="D", help="Crossbred's degree, 2 or 3")
     add("--keep", metavar="K", help="the variables that Crossbred keeps linear")
@@ -61,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-o", "--output", required=True, metavar="FILE", help="a new file in Fukuoka's format, or -"
     )
+    options.add_force(generate)
     options.add_common(generate)
 
 
@@ -83,7 +84,9 @@ def _solve(arguments: argparse.Namespace) -> int:
     with searching.Session(arguments) as session:
         system = piped or formats.read(arguments.file, format=arguments.format)
         chosen = (arguments.method, arguments.degree, arguments.keep, fix)
-        wishes = Wishes.read(system, arguments.all, arguments.limit, *chosen)
+        wishes = Wishes.read(
+            system, arguments.all, arguments.limit, *chosen, are_kept=arguments.json
+        )
         as_line = formats.solution_writer(system, arguments.output_format)
 
         def stream(solutions: list[str]) -> None:
@@ -95,9 +98,8 @@ def _solve(arguments: argparse.Namespace) -> int:
                 session.clear()
                 print("\n".join(map(as_line, solutions)), flush=True)
 
-        result = Solver(system, wishes, arguments.estimate, session.note, stream).run(
-            **session.options
-        )
+        solver = Solver(system, wishes, arguments.estimate, session.note, stream)
+        (result,) = session.results(lambda: [solver.run(**session.options)])
     if arguments.json:
         print(json.dumps(_as_json(result, sorted(kept)) | session.summary([result])))
     elif arguments.estimate and result.stopped == "limit":
@@ -172,7 +174,11 @@ def _generate(arguments: argparse.Namespace) -> int:
         raise InputError("with --json, the system must go to a file")
     sizes = (arguments.variables, arguments.equations)
     made = generation.generate(
-        *sizes, seed=arguments.seed, plant=not arguments.no_plant, output=output
+        *sizes,
+        seed=arguments.seed,
+        plant=not arguments.no_plant,
+        output=output,
+        force=arguments.force,
     )
     if output is None:
         sys.stdout.writelines(formats.fukuoka_lines(made.system, made.seed))

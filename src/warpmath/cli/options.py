@@ -37,6 +37,11 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add("--shard", metavar="I/N", help="do part I of N, for job arrays; see `warpmath status`")
 
 
+def add_force(parser: argparse.ArgumentParser) -> None:
+    text = "replace an output file that would otherwise be refused, unless it is write-protected"
+    parser.add_argument("--force", action="store_true", help=text)
+
+
 def add_numbers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "numbers",

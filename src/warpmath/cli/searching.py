@@ -9,12 +9,12 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from warpmath.cli import messages, options, process
-from warpmath.errors import InputError
+from warpmath.errors import InputError, OutputError
 from warpmath.jobs.events import Event, Found
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class Session:
             "progress": self._show,
             "cancel": self._cancel,
         }
+        self._write_failure: OutputError | None = None
         self._unshown: deque[Found] = deque(maxlen=_MOST_UNSHOWN)
         if arguments.cluster is not None:  # Dask would log the tracebacks of what we report.
             logging.getLogger().addHandler(logging.NullHandler())
@@ -60,6 +61,17 @@ class Session:
         if failure and failure is not InputError:  # No result will be printed.
             for find in self._unshown:
                 messages.say(find.description)
+
+    def results(self, search: Callable[[], Iterable[_Result]]) -> Iterator[_Result]:
+        """Those of `search`, even if it fails to write a file at its end. `status` raises that."""
+        has_yielded = False
+        try:
+            for result in search():
+                has_yielded = True
+                yield result
+        except OutputError as error:
+            self._write_failure = error
+            yield from () if has_yielded else error.results
 
     @property
     def is_shard(self) -> bool:
@@ -87,6 +99,9 @@ class Session:
 
     def status(self, stopped: Stopped, is_resumable: bool = True) -> int:
         """After a stop, it also says how to go on."""
+        if failure := self._write_failure:
+            sys.stdout.flush()
+            raise InputError(str(failure)) if isinstance(failure.__cause__, InputError) else failure
         if stopped not in ("signal", "time"):
             if self.is_shard:
                 whole = "`warpmath status` on the journals of all shards shows them together"
@@ -121,7 +136,7 @@ def run(
     """
     results = []
     with Session(arguments) as session:
-        for result in search(**session.options):
+        for result in session.results(lambda: search(**session.options)):
             results.append(result)
             session.clear()
             if not arguments.json:

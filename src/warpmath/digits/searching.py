@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Unpack
 
 from warpmath.arith.expression import Integer
-from warpmath.digits import bfile as bfiles
 from warpmath.digits import sharding
 from warpmath.digits.certificate import Certificate
+from warpmath.digits.outputs import BFile, CertificateFile
 from warpmath.digits.results import Result
 from warpmath.digits.searcher import Searcher
 from warpmath.digits.wishes import Wishes
@@ -30,6 +30,7 @@ def search(
     method: str = "auto",
     bfile: FilePath | None = None,
     certificate: FilePath | None = None,
+    force: bool = False,
     **options: Unpack[SearchOptions],
 ) -> Result:
     """Find each n from `start` to below `below` for which power^n has only allowed digits.
@@ -42,11 +43,13 @@ def search(
         bfile: where to write the records, as an OEIS b-file.
         certificate: where to write the evidence, for `verify`. Both files are written only when
             the search is complete.
+        force: replace them even if they hold another question's result, or a longer search's.
         options: those of every search, such as device, time_limit and journal.
 
     Raises:
         InputError: an argument cannot be used, or the question is trivial.
         DeviceError: a device cannot be used, or keeps giving wrong results.
+        OutputError: the search has ended, but a file could not be written. It has the result.
     """
     started = time.monotonic()
     wishes = Wishes.read(below, start, power, base, allow, trailing, count, method)
@@ -56,17 +59,18 @@ def search(
     if Shard.read(options.get("shard")).is_partial and (bfile, certificate) != (None, None):
         raise InputError("a b-file or a certificate needs the whole search, which no shard has")
     outfile.check_distinct(files | {"the journal": options.get("journal")})
-    for role, path in files.items():
-        if path is not None:
-            outfile.check_writable(path, role)
+    outputs = [
+        kind(path, wishes, force)
+        for kind, path in ((CertificateFile, certificate), (BFile, bfile))
+        if path is not None
+    ]
     searcher = Searcher(wishes)
     with Search(wishes.identity, **options) as session:
         with suppress(InterruptedError):
             searcher.run(session)
         result = searcher.result(session, time.monotonic() - started)
         result = session.conclude(result, **sharding.figures(result))
-    if result.complete and certificate is not None:
-        Certificate.of(wishes, result, searcher.ledger).write(certificate)
-    if result.complete and bfile is not None:
-        bfiles.write(bfile, result.records)
+        for output in outputs if result.complete else ():
+            with session.last_write():
+                output.write(Certificate.of(wishes, result, searcher.ledger))
     return result

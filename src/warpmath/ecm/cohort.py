@@ -20,7 +20,7 @@ from warpmath.ecm import placement, savefile
 from warpmath.ecm.curves import Sigma
 from warpmath.ecm.job import CurveJob, kind
 from warpmath.ecm.lineup import Curves, Grid, Lineup, Roster
-from warpmath.ecm.parameters import RANDOM_SIGMAS
+from warpmath.ecm.parameters import RANDOM_SIGMAS, SHARD_SIGMAS
 from warpmath.ecm.tasks import Task, expected_curves
 from warpmath.jobs import runner, spans
 from warpmath.jobs.events import Progress
@@ -43,7 +43,11 @@ class Cohort:
         self.devices: list[Device] = []
         self._settings, n = members[0].settings, members[0].n
         self._bits = max(task.n.bit_length() for task in members) if len(members) > 1 else None
-        self._first = self._settings.first_sigma or search.draw(RANDOM_SIGMAS, f"ecm {n}")
+        given, share = self._settings.first_sigma, self._settings.share
+        self._first = self._common_first = given or search.draw_own(RANDOM_SIGMAS, f"ecm {n}")
+        if share.is_partial and search.has_own_seed and not given:
+            self._first += (share.number - 1) * SHARD_SIGMAS
+            self._common_first = search.draw(RANDOM_SIGMAS, f"ecm {n}")
         self._must_test = self._settings.until_find
         self._title = Roster([task.n for task in members], self._bits).title
 
@@ -142,7 +146,10 @@ class Cohort:
         return CurveJob(curves, settings.b1, settings.b2, count)
 
     def _scope(self, before: int) -> Scope:
-        """A number alone is shown by its sigmas or its saved lines, and a list by a count."""
+        """A number alone is shown by its sigmas or its saved lines, and a list by a count.
+
+        Shards that each draw their own sigmas are shown by a count too.
+        """
         settings, first = self._settings, self.members[0]
         title = f"{self._title}, B1={settings.b1}, B2={settings.b2}, param {settings.param}"
         title += f", saved at B1={settings.done}" * bool(first.saved)
@@ -150,8 +157,11 @@ class Cohort:
             total = sum(task.curves if task.settled else task.limit for task in self.members)
             whole = None if settings.until_find else range(-before, total - before)
             return Scope(title, "curves", whole, 1 + before)
-        whole, start = None if settings.until_find else range(first.limit), self._first
-        return Scope(title, "curves", whole, *(1, "") if first.saved else (start, str(start)))
+        whole = None if settings.until_find else range(first.limit)
+        if first.saved:
+            return Scope(title, "curves", whole, 1)
+        offset = self._first if self._first == self._common_first else 1
+        return Scope(title, "curves", whole, offset, str(self._common_first))
 
     def _run(self, job: CurveJob, tasks: list[Task], items: range) -> bool:
         """Whether the job came to its end. `tasks` are its roster."""

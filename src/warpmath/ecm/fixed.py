@@ -14,7 +14,7 @@ from warpmath.ecm import parameters, planner, saved, savefile
 from warpmath.ecm.schedule import Schedule
 from warpmath.ecm.tasks import Result, Settings, Task
 from warpmath.errors import InputError
-from warpmath.files import FilePath
+from warpmath.files import FilePath, outfile
 from warpmath.jobs.search import Search, SearchOptions
 from warpmath.jobs.units import Record
 
@@ -31,6 +31,7 @@ def run(
     curves: Integer | None = None,
     sigma: FirstSigma | None = None,
     save: FilePath | None = None,
+    force: bool = False,
     **options: Unpack[SearchOptions],
 ) -> Result:
     """Run ECM on n, stopping after the first batch with a find.
@@ -42,13 +43,14 @@ def run(
         curves: how many to run; None runs until a find.
         sigma: the first curve, as "PARAM:SIGMA"; curve i has SIGMA + i. None starts at random.
         save: a new file for the stage-1 residues, in GMP-ECM's format.
+        force: let `save` replace a file.
         options: those of every search, such as device, time_limit and journal.
 
     Raises:
         InputError: an argument or a file cannot be used.
         DeviceError: a device cannot be used, or keeps giving wrong results.
     """
-    (result,) = run_each([n], b1, b2, curves=curves, sigma=sigma, save=save, **options)
+    (result,) = run_each([n], b1, b2, curves=curves, sigma=sigma, save=save, force=force, **options)
     return result
 
 
@@ -60,10 +62,13 @@ def run_many(
     curves: Integer | None = None,
     sigma: FirstSigma | None = None,
     save: FilePath | None = None,
+    force: bool = False,
     **options: Unpack[SearchOptions],
 ) -> tuple[Result, ...]:
     """`run` for each number. They share launches, a journal, a save file and a time limit."""
-    return tuple(run_each(numbers, b1, b2, curves=curves, sigma=sigma, save=save, **options))
+    return tuple(
+        run_each(numbers, b1, b2, curves=curves, sigma=sigma, save=save, force=force, **options)
+    )
 
 
 def resume(
@@ -72,6 +77,7 @@ def resume(
     b2: Integer | None = None,
     *,
     save: FilePath | None = None,
+    force: bool = False,
     **options: Unpack[SearchOptions],
 ) -> tuple[Result, ...]:
     """Take the curves of a save file on to b1, if they fall short of it, and through stage 2.
@@ -79,7 +85,7 @@ def resume(
     There is a result for each number, in the file's order; or several, if its lines differ in
     their param or B1. The other arguments and the errors are those of `run`.
     """
-    return tuple(resume_each(path, b1, b2, save=save, **options))
+    return tuple(resume_each(path, b1, b2, save=save, force=force, **options))
 
 
 def run_each(
@@ -90,6 +96,7 @@ def run_each(
     curves: Integer | None = None,
     sigma: FirstSigma | None = None,
     save: FilePath | None = None,
+    force: bool = False,
     **options: Unpack[SearchOptions],
 ) -> Iterator[Result]:
     """`run_many`, with each result as soon as it is known."""
@@ -100,7 +107,7 @@ def run_each(
     limit = parameters.curve_limit(first, count) if first else count or parameters.MAX_CURVES
     question = {"numbers": [str(number.value) for number in numbers], "sigma": first and str(first)}
     with ExitStack() as resources:
-        search, file = _open(question | {"b1": b1, "b2": b2}, save, options, resources)
+        search, file = _open(question | {"b1": b1, "b2": b2}, save, force, options, resources)
         param = first.param if first else parameters.DEFAULT_PARAM
         if b2 is None:
             b2 = search.journal.remember("b2", lambda: planner.default_b2(b1, param))
@@ -122,10 +129,12 @@ def resume_each(
     b2: Integer | None = None,
     *,
     save: FilePath | None = None,
+    force: bool = False,
     **options: Unpack[SearchOptions],
 ) -> Iterator[Result]:
     """`resume`, with each result as soon as it is known."""
     b1, b2 = _bounds(b1, b2)
+    outfile.check_distinct({"the resumed file": path, "the save file": save})
     groups, digest = defaultdict(list), hashlib.sha256()
     for line in {(line.n, line.sigma, line.b1, line.x): line for line in saved.read(path)}.values():
         groups[line.n, line.sigma.param, line.b1].append(line)
@@ -134,7 +143,7 @@ def resume_each(
         _log.warning("some saved lines give no B1, so their stage 1 is run again in full")
     with ExitStack() as resources:
         question = {"resume": digest.hexdigest(), "b1": b1, "b2": b2}
-        search, file = _open(question, save, options, resources)
+        search, file = _open(question, save, force, options, resources)
         settings, (own, share) = {}, search.shard.deal([*groups.items()])
         for param, done in {key[1:] for key in groups}:
             top = max(b1, done or 1)
@@ -159,16 +168,22 @@ def _bounds(b1: Integer, b2: Integer | None) -> tuple[int, int | None]:
 
 
 def _open(
-    question: Record, save: FilePath | None, options: SearchOptions, resources: ExitStack
+    question: Record,
+    save: FilePath | None,
+    force: bool,
+    options: SearchOptions,
+    resources: ExitStack,
 ) -> tuple[Search, savefile.SaveFile | None]:
     journal = options.get("journal")
     if save == "-":
         raise InputError("the save file must be a file, not -")
     if save is not None and journal and os.path.realpath(save) == os.path.realpath(journal):
         raise InputError("the save file and the journal must be different files")
-    if save is not None and os.path.lexists(save) and not (journal and os.path.exists(journal)):
-        raise InputError(f"the save file {save} exists, and is never overwritten")
+    if save is not None:
+        outfile.check_unprotected(save)
+        if os.path.lexists(save) and not force and not (journal and os.path.exists(journal)):
+            raise savefile.refusal(save)
     question = {"command": "ecm", **question, "save": save is not None}
     search = resources.enter_context(Search(question, **options))
-    file = None if save is None else savefile.SaveFile(save, search.journal)
+    file = None if save is None else savefile.SaveFile(save, search.journal, force)
     return search, file and resources.enter_context(file)

@@ -16,7 +16,14 @@ from warpmath.ecm.curves import Sigma
 from warpmath.ecm.factors import Swept
 from warpmath.ecm.job import CurveJob, Kind, kind
 from warpmath.ecm.lineup import Grid, Roster
-from warpmath.ecm.parameters import DEFAULT_PARAM, MAX_DIGITS, RANDOM_SIGMAS, Work, most_digits
+from warpmath.ecm.parameters import (
+    DEFAULT_PARAM,
+    MAX_DIGITS,
+    RANDOM_SIGMAS,
+    SHARD_SIGMAS,
+    Work,
+    most_digits,
+)
 from warpmath.ecm.planner import Effort, Plan
 from warpmath.ecm.pm1_rounds import Rounds
 from warpmath.ecm.programs import Kernels
@@ -31,7 +38,6 @@ from warpmath.jobs.units import Record
 
 _DIGITS_AHEAD = 10  # A special form's kernels are compiled if they repay it within so many.
 _CLUSTER_SHARE = 0.5  # Of the time so far, that one plan may take. Its bounds stay near the best.
-_SHARD_SIGMAS = 1 << 32  # Each shard draws from its own stretch.
 
 
 class Series(NamedTuple):
@@ -131,8 +137,8 @@ class Climb:
         # Without a journal, a batch that the time limit cuts off is lost.
         seconds = float("inf") if search.journal.path else search.seconds_left()
         plan = effort.plan(most_digits(n, self._limit), rates, seconds)
-        first = search.draw(RANDOM_SIGMAS, f"factor {n} {plan.b1} {plan.b2}")
-        first += (self._share.number - 1) * _SHARD_SIGMAS
+        first = search.draw_own(RANDOM_SIGMAS, f"factor {n} {plan.b1} {plan.b2}")
+        first += (self._share.number - 1) * SHARD_SIGMAS
         series = Series(n, Sigma(DEFAULT_PARAM, first), plan.b1, plan.b2)
         choices = zip(devices, arithmetic, plan.sizes, strict=True)
         planned = {kind(device): (shape, size) for device, shape, size in choices}

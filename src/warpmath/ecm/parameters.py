@@ -19,6 +19,7 @@ MAX_CURVES = 10**15
 MAX_DIGITS = 100
 LEAST_SWEPT = 8  # From so many composites on, `factor` has them share launches.
 RANDOM_SIGMAS = range(6, 3 << 30)  # Valid for every param, with room for a billion curves.
+SHARD_SIGMAS = 1 << 32  # Shards that draw their sigmas apart are so far from each other.
 
 _B1_AT_20_DIGITS, _B1_GROWTH = 11_000, 1.36  # In the classic tables, for each digit more.
 _WORD_SIGMAS_END = 1 << 32

@@ -47,24 +47,30 @@ def spelling(typed: object, n: mpz) -> str:
     return text if re.fullmatch(_SHARED_SUM, outline) else str(n)
 
 
+def refusal(path: FilePath) -> InputError:
+    return InputError(f"the save file {path} exists, and is never overwritten without --force")
+
+
 class SaveFile:
-    """Never overwrites, and never writes a curve twice.
+    """Overwrites only by force, and never writes a curve twice.
 
     The journal keeps the file's first line and its size, by which a later run knows its own file.
     """
 
-    def __init__(self, path: FilePath, journal: Journal) -> None:
+    def __init__(self, path: FilePath, journal: Journal, force: bool = False) -> None:
         self._path, self._journal = Path(path), journal
         written: tuple[str, int] = journal.recall("save") or ("", 0)
         self._first_line, self._size = written
         self._earlier = np.empty(0, np.int64)  # A hash of each line from earlier runs, sorted.
         try:
-            if self._size or (not journal.is_new and self._path.exists()):
+            if force and not self._size:  # The journal counts on none of the file's lines.
+                self._path.write_bytes(b"")
+            elif self._size or (not journal.is_new and self._path.exists()):
                 self._recover()
             else:
                 self._path.touch(exist_ok=False)
         except FileExistsError:
-            raise InputError(f"the save file {path} exists, and is never overwritten") from None
+            raise refusal(path) from None
         except OSError as error:
             raise InputError(f"cannot open the save file {path}: {error.strerror}") from error
 
@@ -74,7 +80,7 @@ class SaveFile:
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
         """A run that failed before its first line leaves nothing in the way of the next."""
         with contextlib.suppress(OSError):
-            if failure and self._path.stat().st_size == 0:
+            if failure and self._path.is_file() and self._path.stat().st_size == 0:
                 self._path.unlink()
 
     def writer(self, spellings: Mapping[mpz, str], b1: int) -> Callable[[list[Residue]], None]:

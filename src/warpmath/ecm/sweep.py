@@ -74,7 +74,7 @@ class _Class:
         self._limit, self._done_digits, self._search = limit, done_digits, search
         self._owners, self._numbers = [owner for owner, _ in members], [n for _, n in members]
         self._first = _roster(self._numbers)
-        self._first_sigma = search.draw(RANDOM_SIGMAS, f"sweep {self._first.key['numbers']}")
+        self._first_sigma = search.draw_own(RANDOM_SIGMAS, f"sweep {self._first.key['numbers']}")
         self._composite = np.ones(len(members), np.bool_)
         # For each pair of bounds, each member's curves; and those of them that found nothing.
         self._curves: dict[tuple[int, int], NDArray[np.int64]] = {}

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from warpmath.devices.base import Device
 from warpmath.factorial import resuming, survivors
@@ -40,15 +41,15 @@ class Campaign:
     def run(self) -> None:
         self._recall()
         self._search.describe(self._job, self._scope())
-        is_stop = False
         try:
             with suppress(InterruptedError):
+                self._strike_recorded()
                 self._search_gaps()
-            is_stop = True
-        finally:
-            self.findings.add(self._least)
-            if is_stop or self.has_advanced():  # A mere failure must not replace a good file.
-                self._write_survivors()
+        except BaseException:
+            self._finish(must_write=self.has_advanced())  # A failure must not replace a good file.
+            raise
+        with self._search.last_write():
+            self._finish(must_write=True)
 
     def covered(self) -> spans.Spans:
         return spans.clip(self._search.journal.covered(self._job.key), self._items)
@@ -96,11 +97,25 @@ class Campaign:
     def _recall(self) -> None:
         today, journal = self._today, self._search.journal
         old = resuming.old_pairs(self._job, journal)
+        struck = journal.recall("struck") or []
         if self.request is not today and isinstance(today.target, Family):
-            resuming.require_struck(today, self.request, old, journal)
+            resuming.require_struck(today, self.request, old, struck, journal)
             self.findings.keep_only(today.target)  # Their factors may lie beyond today's primes.
         self._job.known |= old
         self._take(list(old), are_old=True)
+        self.findings.strike(struck)
+
+    def _strike_recorded(self) -> None:
+        """Strike the terms that have a true line in the file of factors.
+
+        The journal keeps them, since it must explain every row that its candidate file loses.
+        """
+        family, recorded, journal = self.request.target, self.request.factors, self._search.journal
+        if recorded and isinstance(family, Family):
+            left = replace(family, terms=family.terms[self.findings.is_left])
+            if struck := recorded.struck(left, self._job.checker):
+                journal.store("struck", [*(journal.recall("struck") or ()), *struck])
+                self.findings.strike(struck)
 
     def _accept(self, finds: Sequence[Record]) -> Verdict:
         """A unit that was stopped just after its finds were recorded reports them again."""
@@ -139,9 +154,12 @@ class Campaign:
             Progress("Sieving", min(1, done / size), primes, "primes", seconds, detail)
         )
 
-    def _write_survivors(self) -> None:
+    def _finish(self, must_write: bool) -> None:
+        """Terms leave the survivors' file only once their factors' lines have been written."""
+        self.findings.add(self._least)
         asked, family = self.request, self.request.target
-        if asked.survivors is not None and isinstance(family, Family):
+        if must_write and asked.survivors and isinstance(family, Family):
             before = max(asked.mark or 0, self._today.mark or 0)
             mark = survivors.mark(family, before, asked.source, self.covered())
-            survivors.write(asked.survivors, family, family.terms[self.findings.is_left], mark)
+            left = family.terms[self.findings.is_left]
+            asked.survivors.write(family, left, mark, is_finished=not self._gaps())

@@ -73,7 +73,7 @@ class Family:
 
     def is_itself(self, p: int, term: int) -> bool:
         """Whether the term is p or -p."""
-        if term // 2 > self._last_short_n:
+        if term // 2 > self._last_short_n + (p >> 64 and (self.step or 2) * p.bit_length()):
             return False
         product = Product(term // 2, self.step).exact()
         return bool(abs(product + self.signed_constant(term)) == p)

@@ -32,15 +32,19 @@ class Findings:
     def add(self, pairs: list[int], are_old: bool = False) -> None:
         """Verified pairs, as records.py packs them, none of which has been added before."""
         split = [divmod(pair, 1 << TERM_BITS) for pair in sorted(pairs)]
-        if self._request.factors:
-            self._request.factors.add(self._spellings(p, term) for p, term in split)
         self._search.publish(((term, self._found(p, term)) for p, term in split), are_many=True)
         for p, term in [] if are_old else split[: max(0, MOST_EVENTS - len(self))]:
             self._search.emit(self._found(p, term))
         self._pairs += pairs
         if family := self._family:
-            struck = [term for p, term in split if not family.is_itself(p, term)]
-            self.is_left[np.searchsorted(family.terms, struck)] = False
+            self.strike([term for p, term in split if not family.is_itself(p, term)], are_old)
+        if self._request.factors:  # This comes last, so that a full disk hides no factor.
+            self._request.factors.add(self._spellings(p, term) for p, term in split)
+
+    def strike(self, terms: list[int], are_old: bool = True) -> None:
+        """Those that `are_old` do not count in the pace of removals."""
+        if self._family:
+            self.is_left[np.searchsorted(self._family.terms, terms)] = False
             self.left = int(np.count_nonzero(self.is_left))
             if are_old:
                 self._counts.clear()

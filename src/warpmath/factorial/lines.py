@@ -3,13 +3,17 @@
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from io import FileIO
+from itertools import compress
 
 import gmpy2
+import numpy as np
 
 from warpmath.errors import InputError, WarpmathError
+from warpmath.factorial import spelling
 from warpmath.factorial.checks import Checker
 from warpmath.factorial.family import Family
 from warpmath.factorial.files import LIMITS
@@ -21,6 +25,8 @@ from warpmath.files.textfile import TextFile
 from warpmath.text import excerpt
 
 _MTSIEVE_STEP = re.compile(r"!1(?![0-9])")
+_LINE = re.compile(r"([0-9]{1,10000})\|(.{1,2000})")
+_ARGUMENT = re.compile(r"(?<![0-9])[0-9]{1,10}(?=[!#])")
 _BEGUN_LINE = re.compile(rb"([0-9]{1,20})(?: (?:\|(?: (\S*))?)?)?")
 
 _log = logging.getLogger(__name__)
@@ -41,6 +47,7 @@ class FactorFile:
         if not os.path.isfile(path):
             outfile.check_writable(path, "the factors' file")
             return
+        outfile.check_unprotected(path)
         decoding.check_rewritable(path)
         with TextFile(path, LIMITS) as file:
             self._has.update(_plainly(line.text) for line in file)
@@ -52,8 +59,28 @@ class FactorFile:
             raise InputError(f"cannot write to {self._name}: {error.strerror}") from error
         if _is_torn(unended, threads):
             self._torn = unended
+            self._has.discard(_plainly(unended.decode(errors="replace")))
         elif unended:
             self._pending = b"\n"
+
+    def struck(self, family: Family, checker: Checker) -> list[int]:
+        """The family's terms that have a proper factor in the file, as the host has checked."""
+        claims = [claim for line in self._has for claim in _claims(line, family)]
+        if not claims or not len(family.terms):
+            return []
+        is_member = family.has(np.array([term for _, term in claims], np.int64))
+        claims = sorted(compress(claims, is_member))
+        products = checker.products(family.step, [(term // 2, p) for p, term in claims])
+        terms, false = set[int](), []
+        for (p, term), product in zip(claims, products, strict=True):
+            if (product + family.signed_constant(term)) % p:
+                false.append(f"{excerpt(str(gmpy2.mpz(p)))} | {family.spell(term)}")
+            elif not family.is_itself(p, term):
+                terms.add(term)
+        if false:
+            notice = "%s has false lines, which strike nothing: %s, %d in all"
+            _log.warning(notice, self._name, false[0], len(false))
+        return sorted(terms)
 
     def add(self, spellings: Iterable[tuple[str, ...]]) -> None:
         """For each factor, the line to write and then any other spelling of it."""
@@ -100,6 +127,27 @@ def _is_torn(unended: bytes, threads: int) -> bool:
         return Checker(threads, lambda: False).values(formula, [p]) != [0]
     except InputError:
         return True
+
+
+def _claims(line: str, family: Family) -> Iterator[tuple[int, int]]:
+    """The line's factor and term, if that has the family's form in any spelling."""
+    if not (match := _LINE.fullmatch(line)) or (p := int(gmpy2.mpz(match[1], 10))) < 2:
+        return
+    text = match[2]
+    for n in _ARGUMENT.finditer(text):  # The constant may have a factorial too.
+        form = _form(f"{text[: n.start()]}n{text[n.end() :]}")
+        if form and (form[0], abs(form[1])) == (family.step, family.constant):
+            yield p, 2 * int(n[0]) + (form[1] >= 0)
+
+
+@lru_cache(maxsize=64)
+def _form(text: str) -> tuple[int, int] | None:
+    """The step and the signed constant of a family with one sign."""
+    try:
+        step, spellings = spelling.family(text)
+    except InputError:
+        return None
+    return (step, min(spellings)) if len(spellings) == 1 else None
 
 
 def _plainly(line: str) -> str:

@@ -8,11 +8,13 @@ from warpmath.errors import InputError
 from warpmath.factorial import files, spelling
 from warpmath.factorial.arguments import Primes, both_ends, is_one_number, number, prime_set
 from warpmath.factorial.family import Family
+from warpmath.factorial.files import Candidates
 from warpmath.factorial.formula import Formula
 from warpmath.factorial.lines import FactorFile
 from warpmath.factorial.products import MOST_N
 from warpmath.factorial.sources import BOUND, Interval, Listed, Source
-from warpmath.files import FilePath, decoding, outfile
+from warpmath.factorial.survivors import SurvivorFile
+from warpmath.files import FilePath, outfile
 from warpmath.jobs.shards import Shard
 from warpmath.jobs.units import Record
 from warpmath.text import excerpt
@@ -34,7 +36,7 @@ class Request:
     """B, if the primes were given by their end alone."""
     first: bool
     limit: int
-    survivors: FilePath | None
+    survivors: SurvivorFile | None
     factors: FactorFile | None
     for_mtsieve: bool
 
@@ -56,6 +58,7 @@ def read(
     survivors: FilePath | None,
     factors: FilePath | None,
     factors_format: str,
+    force: bool,
     journal: FilePath | None,
     threads: int | None,
     shard: str | tuple[int, int] | None,
@@ -76,9 +79,6 @@ def read(
     outfile.check_distinct(others | {"the survivors": survivors})
     if Shard.read(shard).is_partial:  # The other shards must find the candidates as they were.
         outfile.check_distinct({"a shard's survivors": survivors, "the candidates": candidates})
-    if survivors is not None:
-        outfile.check_writable(survivors, "the survivors' file")
-        decoding.check_rewritable(survivors)
     most = DEFAULT_LIMIT if limit is None else number(limit, "the limit", 1, BOUND)
 
     target: Formula | Family
@@ -105,7 +105,11 @@ def read(
     elif candidates is None:
         question["the first prime"] = source.items.start
     recorded = None if factors is None else FactorFile(factors, threads)
-    given = (bool(first), most, survivors, recorded, factors_format == "mtsieve")
+    left = None
+    if survivors is not None and isinstance(target, Family):
+        items = Shard.read(shard).part(source.items)
+        left = SurvivorFile(survivors, Candidates(target, mark), candidates, source, items, force)
+    given = (bool(first), most, left, recorded, factors_format == "mtsieve")
     return Request(target, term, source, question, mark, lone_end, *given)
 
 

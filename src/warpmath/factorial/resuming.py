@@ -75,10 +75,12 @@ def original(request: Request, journal: Journal) -> Request:
     return replace(request, target=Family.listed(step, constant, terms), source=source, mark=mark)
 
 
-def require_struck(today: Request, first: Request, old: set[int], journal: Journal) -> None:
-    """Every term that today's file lacks must have a factor in the journal."""
+def require_struck(
+    today: Request, first: Request, old: set[int], recorded: list[int], journal: Journal
+) -> None:
+    """Every term that today's file lacks must have an `old` factor, or have been `recorded`."""
     assert isinstance(today.target, Family) and isinstance(first.target, Family)
-    struck = np.array([pair % 2**TERM_BITS for pair in old], np.int64)
+    struck = np.array([*(pair % 2**TERM_BITS for pair in old), *recorded], np.int64)
     if not np.isin(first.target.terms, np.append(today.target.terms, struck)).all():
         raise _another(journal, "the candidates")
 

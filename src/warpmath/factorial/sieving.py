@@ -30,6 +30,7 @@ def sieve(
     survivors: FilePath | None = None,
     factors: FilePath | None = None,
     factors_format: str = "plain",
+    force: bool = False,
     **options: Unpack[SearchOptions],
 ) -> Result:
     """Find which primes divide a number, or each term of a family. Every factor is checked.
@@ -43,13 +44,15 @@ def sieve(
         limit: stop once there are so many factors; five million by default.
         candidates: an ABC file, in place of `expression` and `n`. A lone B starts at its mark.
         survivors: an ABC file to replace with the terms that are left, however the search stops.
-        factors: a file to append lines `p | term` to.
+        factors: a file to append lines `p | term` to. Its true lines strike their terms.
         factors_format: plain, or mtsieve for the spelling 1008!1+1.
+        force: replace `survivors` even if it holds another question's result, or a deeper sieve's.
         options: those of every search, such as device, time_limit and journal.
 
     Raises:
         InputError: an argument or a file cannot be used.
         DeviceError: a device cannot be used, or keeps giving wrong results.
+        OutputError: the search has ended, but a file could not be written. It has the result.
     """
     asked = request.read(
         *(expression, primes, primes_file, n),
@@ -59,6 +62,7 @@ def sieve(
         survivors=survivors,
         factors=factors,
         factors_format=factors_format,
+        force=force,
         journal=options.get("journal"),
         threads=options.get("threads"),
         shard=options.get("shard"),

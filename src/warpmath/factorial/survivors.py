@@ -1,37 +1,130 @@
-"""Write the terms that are left as an ABC file, with the mark that they have earned."""
+"""The ABC file of the terms that are left: its mark, its rows, and which files it may replace."""
 
 import logging
+import os
+from contextlib import suppress
+from functools import partial
 
 import gmpy2
 import numpy as np
 
+from warpmath.errors import InputError
 from warpmath.factorial.family import Family, suffix
+from warpmath.factorial.files import Candidates, read_candidates
 from warpmath.factorial.products import Integers
 from warpmath.factorial.sources import Interval, Source
-from warpmath.files import FilePath, outfile
+from warpmath.files import FilePath, decoding, outfile
+from warpmath.files.results import ResultFile
 from warpmath.jobs import spans
 
+# A file does not say which range of n it came from. It is taken for that of a narrower range if the
+# terms that it lacks at one end outnumber its longest gap so many times, plus a margin. A first
+# sieve strikes most terms, and a deeper one few.
+_GAP_FACTOR, _FIRST_SIEVE_MARGIN, _DEEPER_SIEVE_MARGIN = 4, 64, 8
 _BYTES_A_WRITE = 1 << 20
 _HALF_DIGITS = 5  # An n has at most twice as many.
 
 _log = logging.getLogger(__name__)
 
 
+class SurvivorFile:
+    def __init__(
+        self,
+        path: FilePath,
+        start: Candidates,
+        candidates: FilePath | None,
+        source: Source,
+        items: range,
+        force: bool,
+    ) -> None:
+        """The search takes `start`, perhaps read from `candidates`, through `items` of `source`."""
+        self._start = start
+        self._goal = _mark(start.family, start.mark or 0, source, (items,) if items else ())
+        self._is_typed = candidates is None
+        self._is_in_place = candidates is not None and (
+            os.path.realpath(candidates) == os.path.realpath(path)
+        )
+        self._file = ResultFile(path, "the survivors' file", self._read, force)
+        self._is_in_place = False  # Another run may have changed the file by the end of this one.
+
+    def write(self, family: Family, terms: Integers, mark: int, is_finished: bool) -> None:
+        """A search that was stopped early leaves a file that is further on, with a notice."""
+
+        def objection(earlier: Candidates) -> str | None:
+            if _is_deeper(earlier.mark, mark):
+                return f"it is sieved to {earlier.mark}, and this run has reached {mark}"
+            if len(lacking := terms[~np.isin(terms, earlier.family.terms, assume_unique=True)]):
+                return f"it lacks {family.spell(int(lacking[0]))}, which this run has not struck"
+            return None
+
+        if not is_finished:
+            with suppress(InputError):  # Writing meets the same refusal, and saves this result.
+                if (earlier := self._file.earlier()) and (reason := objection(earlier)):
+                    is_subset = np.isin(earlier.family.terms, terms, assume_unique=True).all()
+                    if is_subset or _is_deeper(earlier.mark, mark):
+                        _log.warning("%s is kept: %s", self._file.name, reason)
+                        return
+        self._file.write(partial(write, family=family, terms=terms, mark=mark), objection)
+
+    def _read(self, path: FilePath) -> Candidates:
+        decoding.check_rewritable(path)
+        earlier = self._start if self._is_in_place else read_candidates(path)
+        theirs, ours = earlier.family, self._start.family
+        if theirs.step != ours.step or (
+            len(theirs.terms) and len(ours.terms) and theirs.constant != ours.constant
+        ):
+            raise InputError("it holds another family")
+        if _is_deeper(earlier.mark, self._goal):
+            raise InputError(f"it is sieved to {earlier.mark}, and this run ends at {self._goal}")
+        if len(others := theirs.terms[~np.isin(theirs.terms, ours.terms, assume_unique=True)]):
+            # The candidates may have come from this very file, by a deeper sieve.
+            may_be_struck = not self._is_typed and _is_deeper(self._start.mark, earlier.mark or 0)
+            if not may_be_struck or _is_narrower(ours.terms, theirs.terms, _DEEPER_SIEVE_MARGIN):
+                raise InputError(f"it has {theirs.spell(int(others[0]))}, which this run has not")
+        # Another constant has small primes that strike every term from some n on.
+        elif ours.constant == 1 and _is_narrower(theirs.terms, ours.terms, _FIRST_SIEVE_MARGIN):
+            raise InputError("it holds a narrower range of n, or fewer signs")
+        return earlier
+
+
+def _is_deeper(mark: int | None, other: int) -> bool:
+    """Whether some prime lies above `other` and within `mark`. The prime 2 is never marked."""
+    return bool((mark or 0) >= gmpy2.next_prime(max(2, other)))
+
+
+def _is_narrower(left: Integers, terms: Integers, margin: int) -> bool:
+    """Whether `left` lacks more of `terms` at one end, for either sign, than a sieve explains."""
+    for sign in (0, 1) if len(left) else ():
+        signed = terms[terms % 2 == sign]
+        places = np.flatnonzero(np.isin(signed, left, assume_unique=True))
+        gaps = np.diff(places, prepend=-1, append=len(signed)) - 1
+        if max(gaps[0], gaps[-1]) > _GAP_FACTOR * gaps[1:-1].max(initial=0) + margin:
+            return True
+    return False
+
+
 def mark(family: Family, before: int, source: Source, covered: spans.Spans) -> int:
     """The number up to which every prime has been tried. `before` is an earlier mark, or 0."""
-    done = before or 1
-    if family.step <= 1 and family.constant == 1 and len(family.terms):
-        done = max(done, family.ns.start)  # Smaller primes divide F(n), and so no term.
-    kept = before or done
-    if not isinstance(source, Interval) or not covered:
-        return kept
-    reach = gmpy2.next_prime(done)
-    if covered[0].start <= reach:
-        return max(kept, covered[0][-1])
-    if covered[0].start == source.items.start:
+    earned, done = _mark(family, before, source, covered), _settled(family, before)
+    is_interval = isinstance(source, Interval) and covered
+    if is_interval and gmpy2.next_prime(done) < covered[0].start == source.items.start:
         notice = "the primes between %d and %d were not tried, so the survivors' mark is %d"
-        _log.warning(notice, done, covered[0].start, kept)
-    return kept
+        _log.warning(notice, done, covered[0].start, earned)
+    return earned
+
+
+def _mark(family: Family, before: int, source: Source, covered: spans.Spans) -> int:
+    done = _settled(family, before)
+    if isinstance(source, Interval) and covered and covered[0].start <= gmpy2.next_prime(done):
+        return max(before or done, covered[0][-1])
+    return before or done
+
+
+def _settled(family: Family, before: int) -> int:
+    """The primes up to this need no trying."""
+    if family.step <= 1 and family.constant == 1 and len(family.terms):
+        return max(before, family.ns.start)  # Smaller primes divide F(n), and so no term.
+    return before or 1
 
 
 def write(path: FilePath, family: Family, terms: Integers, mark: int) -> None:

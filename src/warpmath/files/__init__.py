@@ -1,4 +1,7 @@
-"""Users' files. `textfile` reads every text file, and `outfile` replaces a file as a whole."""
+"""Users' files. `textfile` reads every text file, and `outfile` replaces a file as a whole.
+
+`results` decides whether a search may replace one.
+"""
 
 import os
 

@@ -10,6 +10,9 @@ from typing import BinaryIO
 from warpmath.errors import InputError, WarpmathError
 from warpmath.files import FilePath
 
+_WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+_STANDARD_OUTPUT = 1
+
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
@@ -46,6 +49,10 @@ def check_writable(path: FilePath, role: str) -> None:
     name = os.fspath(path)
     if name in ("", "-") or name.endswith(os.sep) or os.path.isdir(name):
         raise InputError(f"{role} must be a file, not '{name}'")
+    check_unprotected(name)
+    with suppress(OSError):  # The file is new, or standard output is closed.
+        if os.path.isfile(name) and os.path.samestat(os.stat(name), os.fstat(_STANDARD_OUTPUT)):
+            raise InputError(f"{role} and standard output cannot be the same file")
     try:
         if os.path.isfile(name) or not os.path.exists(name):
             draft = _draft(os.path.realpath(name))
@@ -53,6 +60,14 @@ def check_writable(path: FilePath, role: str) -> None:
             os.unlink(draft)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot write to {name}: {getattr(error, 'strerror', error)}") from error
+
+
+def check_unprotected(path: FilePath) -> None:
+    """A rename would replace a write-protected file, and the superuser could even write to it."""
+    if os.path.exists(path) and not (
+        os.stat(path).st_mode & _WRITABLE and os.access(path, os.W_OK)
+    ):
+        raise InputError(f"{os.fspath(path)} is write-protected")
 
 
 def check_distinct(paths: Mapping[str, FilePath | None]) -> None:

@@ -97,8 +97,6 @@ def _check_output(a: str, b: str, output: str) -> None:
     if os.path.exists(output):
         if not os.path.isfile(output):
             raise InputError(f"the output must be a regular file, not '{output}'")
-        if not os.access(output, os.W_OK):
-            raise InputError(f"{output} is write-protected")
         for name in (a, b):
             if os.path.samefile(name, output):
                 raise InputError(f"the output would overwrite the input {name}: name another file")

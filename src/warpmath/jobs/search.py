@@ -8,8 +8,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
@@ -18,7 +18,7 @@ from gmpy2 import mpz
 
 from warpmath.arith.expression import Integer, integer
 from warpmath.devices.selection import Selection
-from warpmath.errors import InputError, WarpmathError
+from warpmath.errors import InputError, OutputError, WarpmathError
 from warpmath.jobs import database, errands
 from warpmath.jobs.events import Event, Found
 from warpmath.jobs.journal import Journal
@@ -97,6 +97,8 @@ class Search:
         self.shard = Shard.read(options.get("shard"))
         self._published = 0
         self._outcome: Outcome | None = None
+        self._results: list[SearchResult] = []
+        self._write_failures: list[WarpmathError] = []
         seed, where = options.get("seed"), (options.get("device", "auto"), options.get("threads"))
         given = None if seed is None else int(integer(seed, "the seed", 0, 2**256))
         drawn = os.urandom(8)
@@ -113,9 +115,13 @@ class Search:
             resources.callback(self.journal.close)
             if self.journal.recall("seed") is None and self.journal.jobs():
                 raise InputError(f"the journal {self.journal.path} is damaged: it has no seed")
-            self._seed = self.journal.remember(
-                "seed", lambda: int.from_bytes(drawn) if given is None else given
-            )
+            with self.journal.together():
+                if self.shard.is_partial and given is None and self.journal.recall("seed") is None:
+                    self.journal.store("own seed", int.from_bytes(os.urandom(8)))
+                self._seed = self.journal.remember(
+                    "seed", lambda: int.from_bytes(drawn) if given is None else given
+                )
+            self._own_seed: int | None = self.journal.recall("own seed")
             if given not in (None, self._seed):
                 raise InputError(
                     f"the journal {self.journal.path} belongs to another job: "
@@ -129,10 +135,23 @@ class Search:
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
         with self._resources:
             if failure is None:
-                self.journal.flush(vars(self._outcome) if self._outcome else None)
+                with self.last_write():
+                    self.journal.flush(vars(self._outcome) if self._outcome else None)
             elif failure is not InputError:  # A journal that is refused stays as it was.
                 with suppress(WarpmathError):
                     self.journal.flush()
+        if failure is None and self._write_failures:
+            error = OutputError("; ".join(map(str, self._write_failures)))
+            error.results = tuple(self._results)
+            raise error from self._write_failures[0]
+
+    @contextmanager
+    def last_write(self) -> Iterator[None]:
+        """A failure in the body waits for the search's end, to be raised with its results."""
+        try:
+            yield
+        except WarpmathError as error:
+            self._write_failures.append(error)
 
     def describe(self, job: Job, scope: Scope) -> None:
         whole = None if scope.whole is None else [scope.whole.start, scope.whole.stop]
@@ -160,7 +179,9 @@ class Search:
         if self.journal.path:
             outcome = Outcome(result.complete, suffices, result.stopped, **figures)
             self._outcome = self._outcome + outcome if self._outcome else outcome
-        return replace(result, complete=False) if self.shard.is_partial else result
+        seen = replace(result, complete=False) if self.shard.is_partial else result
+        self._results.append(seen)
+        return seen
 
     def interruptibly(self, function: Callable[[], _Value]) -> _Value:
         """For a call that may compile. A signal leaves it behind, and raises InterruptedError."""
@@ -176,8 +197,24 @@ class Search:
 
     def draw(self, choices: range, purpose: str) -> int:
         """A random choice that depends on the seed and the purpose alone, in every release."""
-        digest = hashlib.sha256(f"{self._seed} {purpose}".encode()).digest()
-        return choices[int.from_bytes(digest) % len(choices)]
+        return _drawn(choices, self._seed, purpose)
+
+    @property
+    def has_own_seed(self) -> bool:
+        """Whether this is a shard without `--seed`, whose `draw_own` no other run repeats."""
+        return self._own_seed is not None
+
+    def draw_own(self, choices: range, purpose: str) -> int:
+        """`draw`, for a choice that shards need not make alike, and that a new run must not repeat.
+
+        The shards' common seed comes from their question, so it is the same in every run.
+        """
+        return _drawn(choices, self._seed if self._own_seed is None else self._own_seed, purpose)
+
+
+def _drawn(choices: range, seed: int, purpose: str) -> int:
+    digest = hashlib.sha256(f"{seed} {purpose}".encode()).digest()
+    return choices[int.from_bytes(digest) % len(choices)]
 
 
 def _cluster_class() -> type[Cluster]:

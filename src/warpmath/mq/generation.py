@@ -29,11 +29,12 @@ def generate(
     seed: Integer | None = None,
     plant: bool = True,
     output: FilePath | None = None,
+    force: bool = False,
 ) -> Generated:
     """Uniformly random coefficients. With `plant`, the constants make a random point a solution.
 
     `output` is a new file to write it to, in Fukuoka's format. The suffixes .bz2, .gz and .xz
-    compress it.
+    compress it. With `force`, it may exist.
 
     Raises:
         InputError: an argument cannot be used, or `output` exists.
@@ -44,9 +45,11 @@ def generate(
     drawn = int.from_bytes(os.urandom(8))
     chosen = drawn if seed is None else int(integer(seed, "the seed", 0, 2**256))
     if output is not None:
-        if os.path.isfile(output):
-            raise InputError(f"{os.fspath(output)} exists, and is never overwritten")
         outfile.check_writable(output, "the output")
+        if os.path.isfile(output) and not force:
+            raise InputError(
+                f"{os.fspath(output)} exists, and is never overwritten without --force"
+            )
 
     def draw(bits: int, purpose: str) -> int:
         stream = hashlib.shake_256(f"warpmath mq {chosen} {n} {purpose}".encode())

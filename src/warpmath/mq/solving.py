@@ -63,7 +63,10 @@ def solve(
     """
     equations = formats.convert(system)
     wishes = Wishes.read(equations, all, limit, method, degree, keep, fix)
-    return Solver(equations, wishes, estimate).run(**options)
+    result = Solver(equations, wishes, estimate).run(**options)
+    if result.stopped == "limit" and limit is None and not estimate:
+        _log.warning("stopped at %s solutions; `limit` raises that", f"{wishes.limit:,}")
+    return result
 
 
 class Solver:

@@ -34,20 +34,23 @@ class Wishes(NamedTuple):
         degree: Integer | None,
         keep: Integer | None,
         fix: Fixings | None,
+        are_kept: bool = True,
     ) -> "Wishes":
+        """Solutions that `are_kept` in memory have a default limit. Streamed ones need none."""
         if method not in ("auto", "fes", "crossbred"):
             raise InputError(f"unknown method '{excerpt(str(method))}': use auto, fes or crossbred")
         if (degree, keep) != (None, None):
             if method == "fes":
                 raise InputError("degree and keep are Crossbred's, and the method is fes")
             method = "crossbred"
-        most = min(_DEFAULT_LIMIT, _DEFAULT_LIMIT_BITS // len(system.variables)) if all else 1
+        n = len(system.variables)
+        most = min(_DEFAULT_LIMIT, _DEFAULT_LIMIT_BITS // n) if are_kept else (1 << n) + 1
         return Wishes(
             None if method == "auto" else cast(Method, method),
             None if degree is None else int(integer(degree, "the degree", 2, 3)),
             None if keep is None else int(integer(keep, "keep", 1, MOST_KEPT)),
             bool(all) or limit is not None,
-            most if limit is None else int(integer(limit, "the limit", 1)),
+            (most if all else 1) if limit is None else int(integer(limit, "the limit", 1)),
             _fixings(system, {} if fix is None else fix),
         )
 

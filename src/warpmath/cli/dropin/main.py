@@ -58,7 +58,7 @@ def _run(request: Request) -> int:
 
     from warpmath.cli.dropin.loop import Loop
     from warpmath.cli.progress import Display
-    from warpmath.files import decoding
+    from warpmath.ecm.dropin import saving
     from warpmath.files.textfile import TextFile
 
     path = request.inp if request.resume is None else request.resume
@@ -66,7 +66,7 @@ def _run(request: Request) -> int:
     if len(set(files)) < len(files):
         raise InputError("the input, the save file and the checkpoint must be different files")
     if request.checkpoint:
-        decoding.check_rewritable(request.checkpoint)
+        saving.check_checkpoint(request.checkpoint)
     stop = threading.Event()
     with ExitStack() as resources:
         if request.save is not None or request.gpu:  # There are residues or finds to keep.

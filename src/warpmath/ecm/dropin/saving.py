@@ -26,8 +26,9 @@ class Appender:
         except FileExistsError:
             if not may_exist:
                 raise InputError(f"save file {path} already exists, will not overwrite") from None
-            if os.path.isdir(path) or (os.path.exists(path) and not os.access(path, os.W_OK)):
+            if os.path.isdir(path):
                 raise InputError(f"cannot write to the save file {path}") from None
+            outfile.check_unprotected(path)
             decoding.check_rewritable(path)
         except OSError as error:
             raise InputError(f"cannot open the save file {path}: {error.strerror}") from error
@@ -47,6 +48,16 @@ class Appender:
                 _append(file.fileno(), lines)
         except OSError as error:
             raise WarpmathError(f"cannot write to {self._path}: {error.strerror}") from error
+
+
+def check_checkpoint(path: str) -> None:
+    """Wrappers give one name to every run's checkpoint, so it may replace any save lines."""
+    outfile.check_writable(path, "the checkpoint")
+    decoding.check_rewritable(path)
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            if not b"METHOD=".startswith(file.read(len("METHOD="))):
+                raise InputError(f"will not replace {path}: it is not a checkpoint")
 
 
 def replace(path: str, runs: Iterable[Run]) -> None:

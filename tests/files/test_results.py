@@ -1,0 +1,252 @@
+"""No output loses a result: which files a search may replace, and what a failed write leaves."""
+
+import json
+import math
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import warpmath as wm
+from warpmath.cli.main import main
+from warpmath.jobs.journal import Journal
+from warpmath.jobs.search import Search
+from warpmath.mq import wishes
+
+from support import HARD, dropin, save_lines, start
+
+ERDOS = Path(__file__).parents[2] / "results" / "erdos-2x3p48.json"
+SIEVE = "factorial n!+-1 --n 100..400 --primes"
+OUTPUTS = {
+    "survivors": f"{SIEVE} 2000 --survivors",
+    "certificate": "digits --below 1000 --certificate",
+    "b-file": "digits --below 1000 --bfile",
+    "save file": f"ecm {HARD} --b1 100 --curves 2 --save",
+    "system": "mq generate --variables 3 --equations 2 -o",
+}
+REPEATABLE = ["survivors", "certificate", "b-file"]
+OUT = Path("out")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """A command's status. `run.out` and `run.err` have what it printed."""
+
+    def run(words):
+        status = main([*words.split(), "--device", "cpu"])
+        run.out, run.err = capsys.readouterr()
+        return status
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.fixture
+def refuses(run, monkeypatch):
+    """Checks that a command leaves `out` alone, and does not even begin its search."""
+
+    def refuses(words, cause):
+        before = OUT.read_bytes()
+        with monkeypatch.context() as patch:
+            patch.setattr(Search, "__init__", lambda *_, **__: pytest.fail("the search began"))
+            assert run(words) == 2 and cause in run.err, run.err
+        assert OUT.read_bytes() == before
+
+    return refuses
+
+
+def rows(path=OUT):
+    return Path(path).read_text().splitlines()[1:]
+
+
+@pytest.mark.parametrize("text", ["my notes\n", "# A heading\n", "1 2\n3 4\n", "{}", "\0\1"])
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_other_files_are_replaced_only_by_force(run, refuses, output, text):
+    OUT.write_text(text)
+    refuses(f"{OUTPUTS[output]} out", "without --force")
+    assert run(f"{OUTPUTS[output]} out --force") == 0 and OUT.read_text() != text
+    assert len(OUT.read_text().splitlines()) >= 2
+
+
+@pytest.mark.parametrize("words", [*OUTPUTS.values(), f"{SIEVE} 2000 --factors"])
+def test_a_write_protected_file_is_never_replaced(run, refuses, words):
+    assert run(f"{words} out") == 0
+    OUT.chmod(0o444)
+    refuses(f"{words} out --force", "write-protected")
+
+
+@pytest.mark.parametrize("output", REPEATABLE)
+def test_the_same_command_runs_twice_and_takes_an_empty_file(run, output):
+    OUT.touch()
+    assert [run(f"{OUTPUTS[output]} out") for _ in range(2)] == [0, 0]
+    assert OUT.stat().st_size and [*Path().iterdir()] == [OUT]
+
+
+@pytest.mark.parametrize("family", ["n!+-1", "n!+101", "n!3+-2", "n!!-1", "n#+-1", "n!+2"])
+@pytest.mark.parametrize("primes", ["50", "1e5", "3000..4000", "1e5 --first", "1e4 --shard 2/3"])
+def test_any_sieve_can_be_repeated(run, family, primes):
+    words = f"factorial {family} --n 1..700 --primes {primes} --survivors out --factors found"
+    assert run(words) == 0
+    first = OUT.read_text()
+    assert run(words) == 0 and OUT.read_text() == first
+
+
+def test_a_deeper_sieve_is_kept(run, refuses):
+    assert run(f"{SIEVE} 2000 --survivors out") == 0
+    assert run("factorial --candidates out --primes 1e4 --survivors out") == 0
+    for limit in ("", "--time-limit 0.01s"):
+        refuses(f"{SIEVE} 2000 --survivors out {limit}", "it is sieved to 10000")
+    deep = OUT.read_text()
+    assert run(f"{SIEVE} 2e4 --survivors out --time-limit 0") == 3 and "out is kept" in run.err
+    assert OUT.read_text() == deep
+    assert run(f"{SIEVE} 2e4 --survivors out") == 0 and "Sieved to 20000" in OUT.read_text()
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "n!+1 --n 100..400",
+        "n!+-3 --n 100..400",
+        "n!2+-1 --n 100..400",
+        "n#+-1 --n 100..400",
+        "n!+-1 --n 100..390",
+        "n!+-1 --n 100..800",
+        "n!+-1 --n 500..600",
+    ],
+)
+def test_another_questions_survivors_are_kept(run, refuses, other):
+    assert run(f"{SIEVE} 2000 --survivors out") == 0
+    refuses(f"factorial {other} --primes 1e4 --survivors out", "without --force")
+
+
+def test_two_files_may_take_turns_unless_one_is_narrower(run, refuses):
+    assert run(f"{SIEVE} 1000 --survivors out") == 0
+    assert run("factorial n!+-1 --n 100..300 --primes 1e4 --survivors narrow") == 0
+    refuses("factorial --candidates narrow --primes 2e4 --survivors out", "which this run has not")
+    assert run("factorial --candidates out --primes 1e4 --survivors other") == 0
+    assert run("factorial --candidates other --primes 2e4 --survivors out") == 0
+    assert run(f"{SIEVE} 2e4 --survivors whole") == 0 and rows() == rows("whole")
+
+
+def test_removals_beyond_the_mark_are_kept_and_so_is_the_new_result(run):
+    assert run(f"{SIEVE} 2000 --survivors out") == 0
+    assert run("factorial --candidates out --primes 5000..9000 --survivors out") == 0
+    before = OUT.read_text()
+    assert run(f"{SIEVE} 3000 --survivors out") == 2 and "result is in out-2" in run.err
+    assert OUT.read_text() == before and "101 | 100!+1" in run.out
+    assert run(f"{SIEVE} 3000 --survivors fresh") == 0 and rows("out-2") == rows("fresh")
+
+
+def test_a_file_that_appears_during_the_search_is_kept(run):
+    with pytest.raises(wm.OutputError, match=r"result is in c-2\.json") as raised:
+        wm.digits.search(
+            10**6, certificate="c.json", progress=lambda _: shutil.copyfile(ERDOS, "c.json")
+        )
+    assert raised.value.results[0].solutions == (0, 2, 8)
+    assert Path("c.json").read_bytes() == ERDOS.read_bytes() and wm.digits.verify("c-2.json")
+
+
+@pytest.mark.parametrize("flag", ["--certificate", "--bfile"])
+def test_digits_files_only_grow(run, refuses, flag):
+    assert run(f"digits --below 1e5 {flag} out") == 0
+    for other in ("1000", "1e6 --allow 1,2", "1e6 --power 5", "1e6 --base 10"):
+        refuses(f"digits --below {other} {flag} out", "without --force")
+    before = OUT.read_text()
+    assert run(f"digits --below 1e8 {flag} out") == 0 and len(OUT.read_text()) > len(before)
+
+
+def test_a_published_certificate_is_kept(refuses):
+    shutil.copyfile(ERDOS, OUT)
+    refuses("digits --below 1000 --certificate out", f"0 <= n < {2 * 3**48}")
+    refuses("digits --start 5 --below 1e30 --certificate out", f"0 <= n < {2 * 3**48}")
+
+
+def test_force_keeps_the_save_lines_that_a_journal_counts_on(run):
+    OUT.write_text("notes")
+    words = f"ecm {HARD} --b1 100 --save out --force --journal journal --curves"
+    assert run(f"{words} 2") == run(f"{words} 5") == 0 and len(save_lines(OUT)) == 5
+    assert run("ecm --resume out --b1 200 --save out --force") == 2 and len(save_lines(OUT)) == 5
+
+
+@pytest.mark.parametrize(("text", "mode"), [("notes\n", 0o644), ("METHOD=ECM;\n", 0o444)])
+def test_a_checkpoint_replaces_only_a_checkpoint(run, text, mode):
+    OUT.write_text(text)
+    OUT.chmod(mode)
+    assert dropin(HARD, "-chkpnt", OUT, 100).returncode == 1 and OUT.read_text() == text
+
+
+def test_an_output_is_not_standard_output(run):
+    with OUT.open("w") as file:
+        child = start(*OUTPUTS["b-file"].split(), OUT, stdout=file)
+    assert b"standard output" in child.communicate()[1] and child.returncode == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
+@pytest.mark.parametrize("style", ["", "--json"])
+@pytest.mark.parametrize(
+    "words", [*map(OUTPUTS.get, REPEATABLE), f"{SIEVE} 2000 --first --factors"]
+)
+def test_a_failed_last_write_comes_after_the_result(run, words, style):
+    def shown():
+        return {**json.loads(run.out), "seconds": 0} if style else run.out
+
+    assert run(f"{words} out {style}") == 0
+    expected = shown()
+    assert run(f"{words} /dev/full {style}") == 1 and "No space left" in run.err
+    assert shown() == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
+def test_one_failed_file_does_not_cost_the_other(run):
+    assert run("digits --below 1000 --certificate /dev/full --bfile out") == 1 and rows()
+
+
+@pytest.mark.parametrize(
+    "words", ["factor 91", "digits --below 100", f"{SIEVE} 200", "mq solve system"]
+)
+def test_a_journals_last_write_comes_after_the_result_too(run, monkeypatch, words):
+    def flush(self, outcome=None):
+        if outcome:
+            raise wm.WarpmathError("the disk is full")
+
+    Path("system").write_text("x*y + 1\n")
+    monkeypatch.setattr(Journal, "flush", flush)
+    assert run(f"{words} --journal journal --json") == 1 and "the disk is full" in run.err
+    assert "covered" in json.loads(run.out)
+
+
+def factor_of(n, constant, least):
+    value = math.factorial(n) + constant
+    return next((p for p in range(least, 30_000) if value % p == 0), None)
+
+
+@pytest.mark.parametrize("spelling", ["{}!{:+}", "{}!1{:+}", "({}!) {:+}", "{1:+}+{0}!"])
+def test_true_factor_lines_strike_their_terms(run, spelling):
+    assert run(f"{SIEVE} 1000 --survivors plain") == 0
+    left = [tuple(map(int, row.split())) for row in rows("plain")]
+    known = {term: p for term in left[:60] if (p := factor_of(*term, 1000))}
+    lines = [f"{p} | {spelling.format(*term)}" for term, p in known.items()]
+    lines += [f"1009 | {spelling.format(*left[-1])}", "7 | 3!+1", "1009 | 1008!3+1", "a note"]
+    lines += [f"{math.factorial(116) + 1} | 116!+1"]  # It is prime, and its own factor.
+    Path("found").write_text("\n".join(lines) + "\n")
+    assert run(f"{SIEVE} 1000 --survivors out --factors found") == 0
+    assert len(known) > 5 and "false lines" in run.err and "116 +1" in rows()
+    assert rows() == [f"{n} {c:+}" for n, c in left if (n, c) not in known]
+
+
+def test_a_journal_explains_the_rows_that_factor_lines_struck(run):
+    assert run(f"{SIEVE} 1000 --survivors out") == run(f"{SIEVE} 9000 --factors found") == 0
+    words = "factorial --candidates out --survivors out --journal journal --primes"
+    assert run(f"{words} 2000 --factors found") == run(f"{words} 3000") == 0
+    assert run(f"{SIEVE} 9000 --survivors whole") == 0 and rows() == rows("whole")
+
+
+def test_streamed_solutions_have_no_default_limit(run, monkeypatch, caplog):
+    monkeypatch.setattr(wishes, "_DEFAULT_LIMIT", 100)
+    Path("system").write_text("a,b,c,d,e,f,g,h,i,j\na*b + c\n")
+    assert run("mq solve system --all") == 0 and len({*run.out.splitlines()}) == 512
+    assert run("mq solve system --all --json") == 0 and json.loads(run.out)["stopped"] == "limit"
+    caplog.clear()
+    assert len(wm.mq.solve(Path("system"), all=True).solutions) == 100
+    assert "stopped at 100 solutions" in caplog.text
