@@ -3,19 +3,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The extra for this machine's NVIDIA driver, if it has one. Override it with CUDA=cuda12, which
-# cards older than compute capability 7.5 need.
+# The extra that serves this machine's NVIDIA driver and cards, if any does. CUDA 13 needs compute
+# capability 7.5, and CUDA 12 needs 6.0. Override it with CUDA=cuda12.
 DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\)\..*/\1/p')
-CUDA ?= $(if $(DRIVER),$(if $(filter 10 11 12,$(DRIVER)),cuda12,cuda13))
+CARDS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null)
+SERVED := $(if $(filter-out 10 11,$(DRIVER)),$(filter-out 2.% 3.% 5.%,$(CARDS)))
+CUDA ?= $(if $(SERVED),$(if $(filter 12 6.% 7.0 7.2,$(DRIVER) $(SERVED)),cuda12,cuda13))
 # The tests compile the CUDA kernels even without a card. NVRTC has no wheels for macOS.
 TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
-# The extra that brings a C++ compiler, if this machine has none.
-COMPILER := $(shell command -v c++ || command -v g++ || command -v clang++)
-TOOLCHAIN := $(if $(COMPILER),,.venv/has-toolchain)
 
 .PHONY: demo test lint
 
-demo: .venv/has-$(or $(CUDA),base) $(TOOLCHAIN)
+# The toolchain extra brings a C++ compiler, if this machine has none that works.
+demo: .venv/has-$(or $(CUDA),base)
+	$(BIN)/python -c 'from warpmath.devices import cxx; cxx.find()' 2>/dev/null || \
+		$(MAKE) .venv/has-toolchain
 	$(BIN)/warpmath factor '2^256+1'
 
 test: $(addprefix .venv/has-,test cluster pyscf toolchain benchmarks) .venv/has-$(or $(TEST_CUDA),base)

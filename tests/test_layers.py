@@ -21,7 +21,7 @@ LAYERS = [
     {"arith"},
     {"devices"},
     {"files"},
-    {"errors", "lazy", "reprs", "text"},
+    {"errors", "forks", "lazy", "reprs", "text"},
 ]
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 OWNERS = {

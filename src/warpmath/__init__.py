@@ -6,6 +6,7 @@ The public interface is `__all__` here and in each engine's package. Every other
 import logging
 from typing import TYPE_CHECKING
 
+from warpmath import forks as forks  # Its hooks must be in place before any lazy import.
 from warpmath import lazy
 from warpmath.errors import DeviceError, InputError, OutputError, WarpmathError
 

@@ -1,7 +1,6 @@
 """The `warpmath` program: choose the command, and turn errors into messages and statuses."""
 
 import argparse
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -46,6 +45,7 @@ def program() -> NoReturn:
 def main(arguments: Sequence[str] | None = None) -> int:
     process.collect_seldom()
     try:
+        process.require_output()
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
         with notices("warpmath"):
             code: int = parsed.run(parsed)
@@ -54,9 +54,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        process.drop_output()
         return 1
     except (WarpmathError, OSError, MemoryError) as error:
+        process.drop_output()
         say(f"warpmath: {str(error) or 'out of memory'}")
         return 2 if isinstance(error, InputError) else 1
 

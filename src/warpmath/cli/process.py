@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from warpmath.errors import WarpmathError
+
 WRONG_STATUS = 4  # Of a solution or a certificate that fails its check.
 SIGNAL_STATUS_BASE = 128
 # A list makes millions of objects and no cycles. By default Python would scan them over and over.
@@ -19,6 +21,21 @@ _TIDYING_SECONDS = 0.1
 
 def collect_seldom() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
+def require_output() -> None:
+    """Before any work, whose result would have nowhere to go."""
+    if sys.stdout is None:
+        raise WarpmathError("standard output is closed")
+
+
+def drop_output() -> None:
+    """If it cannot be written, Python's own attempt at exit would end in a second message."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def end(status: int) -> NoReturn:

@@ -6,7 +6,6 @@ it alone.
 """
 
 import ctypes
-import threading
 from concurrent.futures import Future
 from functools import cache
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from warpmath import forks
 from warpmath.devices.base import Buffer
 from warpmath.devices.cpu import HostBuffer, model_name
 from warpmath.devices.pool import Pool
@@ -23,7 +23,7 @@ Bytes = NDArray[np.uint8]
 PREFIXES = {np.dtype(name): prefix for name, prefix in zip("fdFD", "sdcz", strict=True)}
 """The types that BLAS multiplies, and the letter that it gives each."""
 
-_limit_lock = threading.Lock()  # The number of BLAS threads belongs to the whole process.
+_limit_lock = forks.Lock()  # The number of BLAS threads belongs to the whole process.
 
 
 class Gemm(NamedTuple):

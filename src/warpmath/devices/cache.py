@@ -2,14 +2,20 @@
 
 An entry's file name holds a hash of everything that went into it and a hash of its contents, so
 a stale or damaged entry is never used. Entries appear by rename, so processes need no lock.
+
+An entry is code that will run, and anyone can compute those hashes. So only the user's own files
+are used, and only from a folder in which nobody else can replace them.
 """
 
 import atexit
 import contextlib
+import grp
 import hashlib
 import logging
 import os
+import pwd
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -33,17 +39,17 @@ def directory() -> Path:
 def fetch(inputs: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Path:
     """The file that `build` makes from `inputs`, built now unless a sound copy is at hand."""
     key = _hash("\0".join(inputs).encode())
-    home = directory()
-    if found := _find(home, key, suffix):
-        return found
-    contents = build()
-    name = f"{key}-{_hash(contents)}{suffix}"
+    home = Path(os.path.realpath(directory()))  # Someone else might point a link elsewhere.
+    build = cache(build)
     try:
-        return _store(home / name, contents)
+        if not (folder := _exposed(home)):
+            return _find(home, key, suffix) or _store(home, key, suffix, build())
+        reason = f"the kernel cache is not private: another user can write to {folder}"
     except OSError as error:
         reason = f"cannot write to the kernel cache {home} ({error.strerror})"
     try:
-        return _store(_stand_in(reason) / name, contents)
+        home = _stand_in(reason)
+        return _find(home, key, suffix) or _store(home, key, suffix, build())
     except OSError as error:
         raise WarpmathError(f"{reason}; set WARPMATH_CACHE to a folder with room") from error
 
@@ -60,20 +66,55 @@ def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:_HASH_DIGITS]
 
 
+def _exposed(home: Path) -> Path | None:
+    """A folder, down to `home`, whose entries another user can replace. It makes missing ones."""
+    trusted = {os.geteuid(), 0, os.stat("/").st_uid}  # In a container, root may have another id.
+    for folder in (*reversed(home.parents), home):
+        if not os.path.lexists(folder):
+            folder.mkdir(stat.S_IRWXU, exist_ok=True)
+        status = folder.lstat()
+        is_shared = status.st_mode & stat.S_IWOTH or (
+            status.st_mode & stat.S_IWGRP and not _is_own_group(status.st_gid)
+        )
+        # In a sticky folder, such as /tmp, only its owner can replace an entry.
+        if status.st_uid not in trusted or (is_shared and not status.st_mode & stat.S_ISVTX):
+            return folder
+    return None
+
+
+def _is_own_group(number: int) -> bool:
+    """Many systems give each user a group of their own name, and let it write to their folders."""
+    with contextlib.suppress(KeyError):
+        user, group = pwd.getpwuid(os.geteuid()), grp.getgrgid(number)
+        is_namesake = number == user.pw_gid != 0 and group.gr_name == user.pw_name
+        return is_namesake and {*group.gr_mem} <= {user.pw_name}
+    return False
+
+
+def _is_private(status: os.stat_result) -> bool:
+    is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid() and not is_shared
+
+
 def _find(home: Path, key: str, suffix: str) -> Path | None:
     with contextlib.suppress(OSError):
         for path in sorted(home.glob(f"{key}-*{suffix}")):
-            if path.name == f"{key}-{_hash(path.read_bytes())}{suffix}":
+            if _is_private(path.lstat()) and path.name == _name(key, suffix, path.read_bytes()):
                 with contextlib.suppress(OSError):
-                    path.touch()
+                    os.utime(path)
                 return path
     return None
 
 
-def _store(path: Path, contents: bytes) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+def _name(key: str, suffix: str, contents: bytes) -> str:
+    return f"{key}-{_hash(contents)}{suffix}"
+
+
+def _store(home: Path, key: str, suffix: str, contents: bytes) -> Path:
+    path = home / _name(key, suffix, contents)
+    with tempfile.TemporaryDirectory(dir=home) as scratch:
         draft = Path(scratch, path.name)
+        draft.touch(stat.S_IRUSR | stat.S_IWUSR)
         draft.write_bytes(contents)
         draft.replace(path)
     with contextlib.suppress(FileNotFoundError):  # Another process is trimming too.
@@ -82,11 +123,10 @@ def _store(path: Path, contents: bytes) -> Path:
 
 
 def _trim(newest: Path) -> None:
-    others = [(path.stat(), path) for path in newest.parent.glob(_ENTRY_PATTERN) if path != newest]
+    others = [(path.lstat(), path) for path in newest.parent.glob(_ENTRY_PATTERN) if path != newest]
     total = newest.stat().st_size
     for status, path in sorted(others, key=lambda entry: -entry[0].st_mtime):
-        total += status.st_size
-        if total > LIMIT_BYTES:
+        if status.st_uid == os.geteuid() and (total := total + status.st_size) > LIMIT_BYTES:
             path.unlink()
 
 
@@ -94,5 +134,5 @@ def _trim(newest: Path) -> None:
 def _stand_in(reason: str) -> Path:
     folder = tempfile.mkdtemp(prefix="warpmath-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    _log.warning("%s, so every run will compile; set WARPMATH_CACHE to another folder", reason)
+    _log.warning("%s, so every run will compile; set WARPMATH_CACHE to a private folder", reason)
     return Path(folder)

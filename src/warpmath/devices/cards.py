@@ -12,13 +12,14 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from warpmath.devices import toolkits
 from warpmath.errors import DeviceError
+from warpmath.text import excerpt
 
 if TYPE_CHECKING:
     from warpmath.devices.cuda import CudaDevice
 
-_DRIVER_RELEASES = {12: 525, 13: 580}  # The first driver for each major version of CUDA.
-_OLDEST_ARCHITECTURES = {12: 60, 13: 75}
+_OLDEST = toolkits.TOOLKITS[min(toolkits.TOOLKITS)]
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _STUB_LIBRARY = 34  # CUDA_ERROR_STUB_LIBRARY
 _CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
@@ -54,7 +55,7 @@ def _ask_driver() -> tuple[int, list[int]]:
     if status == _STUB_LIBRARY and _card_on_bus():
         raise DeviceError(
             "an NVIDIA card is present but its driver is not: "
-            f"install release {_DRIVER_RELEASES[12]} or later"
+            f"install release {_OLDEST.first_driver} or later"
         )
     if status in (_NO_DEVICE, _STUB_LIBRARY):
         return 0, []
@@ -86,32 +87,71 @@ def _card_on_bus() -> bool:
     return False
 
 
-def _open(cuda_major: int, architectures: list[int]) -> Survey:
-    if cuda_major < 12:
-        raise DeviceError(
-            f"the NVIDIA driver is too old: it supports CUDA {cuda_major} and warpmath needs 12; "
-            f"install release {_DRIVER_RELEASES[12]} or later"
-        )
-    if max(architectures) < _OLDEST_ARCHITECTURES[12]:
+def _open(driver_major: int, architectures: list[int]) -> Survey:
+    if max(architectures) < _OLDEST.oldest_card:
         raise DeviceError("the NVIDIA card is too old: warpmath needs compute capability 6.0")
-    newest_serves = cuda_major >= 13 and min(architectures) >= _OLDEST_ARCHITECTURES[13]
-    install = f'pip install "warpmath[cuda{13 if newest_serves else 12}]"'
-    try:
-        from warpmath.devices import cuda, nvrtc
-
-        nvrtc_major, supported = nvrtc.version()[0], nvrtc.architectures()
-    except (ImportError, DeviceError):
-        raise DeviceError(f"an NVIDIA card is present; to use it, run: {install}") from None
-    if nvrtc_major > cuda_major:
+    if driver_major < min(toolkits.TOOLKITS):
         raise DeviceError(
-            f"the NVIDIA driver is too old for the CUDA {nvrtc_major} packages that are installed: "
-            f"it supports CUDA {cuda_major}; update it, or run: {install}"
+            f"the NVIDIA driver is too old: it supports CUDA {driver_major} and warpmath needs 12; "
+            f"install release {_OLDEST.first_driver} or later"
         )
-    cards, advice = {}, None
-    for index, architecture in enumerate(architectures):
-        if architecture >= _OLDEST_ARCHITECTURES[12] and architecture in supported:
-            cards[index] = cuda.CudaDevice(index)
+    # The advice names one version for all the cards that can be served.
+    oldest = min(each for each in architectures if each >= _OLDEST.oldest_card)
+    install = toolkits.TOOLKITS[toolkits.serving(oldest, driver_major)[0]].install
+    try:
+        from warpmath.devices import cuda
+    except (ImportError, AttributeError):  # Old bindings miss names in a newer cuda-pathfinder.
+        raise DeviceError(f"an NVIDIA card is present; to use it, run: {install}") from None
+    cards, advice = {}, []
+    for index, own in enumerate(architectures):
+        architecture = _target(own)
+        majors = toolkits.serving(architecture, driver_major)
+        if major := next((major for major in majors if _compiles(major, architecture)), None):
+            others = [other for other in majors if other != major]
+            cards[index] = cuda.CudaDevice(index, architecture, (major, *others))
         else:
-            step = install.replace("install", "install --upgrade")
-            advice = f"cuda:{index} (sm_{architecture}) is not served by this NVRTC; try: {step}"
-    return Survey(cards, advice)
+            cause = _obstacle(architecture, driver_major, install)
+            advice.append(f"cuda:{index} (sm_{architecture}) {cause}")
+    return Survey(cards, "; ".join(advice) or None)
+
+
+def _target(architecture: int) -> int:
+    """WARPMATH_ARCH has a card run the kernels of an older one."""
+    if not (forced := os.environ.get("WARPMATH_ARCH")):
+        return architecture
+    if not (forced.isdecimal() and _OLDEST.oldest_card <= int(forced[:4]) <= architecture):
+        raise DeviceError(
+            f"WARPMATH_ARCH must be from {_OLDEST.oldest_card} to the card's own {architecture}, "
+            f"not '{excerpt(forced)}'"
+        )
+    return int(forced)
+
+
+def _compiles(major: int, architecture: int) -> bool:
+    from warpmath.devices import nvrtc
+
+    return bool(toolkits.library("nvrtc", major)) and architecture in nvrtc.architectures(major)
+
+
+def _obstacle(architecture: int, driver_major: int, install: str) -> str:
+    """Why no NVRTC that is installed serves this card, and the step that would, if there is one."""
+    from warpmath.devices import nvrtc
+
+    majors, newest = toolkits.serving(architecture, driver_major), max(toolkits.TOOLKITS)
+    if not majors:
+        return "is too old: warpmath needs compute capability 6.0"
+    if toolkits.library("nvrtc", majors[0]):
+        if architecture < max(nvrtc.architectures(majors[0])):  # It was passed over for good.
+            return f"is not served by CUDA {majors[0]}"
+        if driver_major < newest:
+            return f"needs driver {toolkits.TOOLKITS[newest].first_driver} or later"
+        upgrade = toolkits.TOOLKITS[newest].install.replace("install", "install --upgrade")
+        return f"is newer than this NVRTC; try: {upgrade}"
+    if not toolkits.library("nvrtc", newest):
+        return f"needs NVRTC; to use it, run: {install}"
+    if driver_major < newest and architecture >= toolkits.TOOLKITS[newest].oldest_card:
+        return (
+            f"cannot be used: the driver is too old for the CUDA {newest} packages that are "
+            f"installed; update it, or run: {install}"
+        )
+    return f"is too old for the CUDA {newest} packages that are installed; run: {install}"

@@ -7,10 +7,12 @@ import ctypes
 import os
 import platform
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from warpmath import forks
 from warpmath.devices import cxx
 from warpmath.devices.base import Argument, Buffer, pack
 from warpmath.errors import DeviceError
@@ -21,16 +23,35 @@ if TYPE_CHECKING:
 _ALIGNMENT_BYTES = 64  # One AVX-512 vector.
 _MEMORY_BYTES = 320 << 20  # For tables, so that a whole job stays under 1 GB.
 _STACK_BYTES = 128 << 20  # Kernels keep dozens of numbers on the stack. Only used pages count.
-_stack_size_lock = threading.Lock()
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_stack_size_lock = forks.Lock()
 
 
 def available_threads() -> int:
-    """The cores this process may use: its affinity, within its container's quota."""
+    """The cores this process may use: its affinity, within the quotas of its control groups."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return min(count or 1, -(-quota // period))
-    return count or 1
+    return min([count or 1, *_quotas()])
+
+
+def _quotas() -> Iterator[int]:
+    """In cores, rounded up. The quota of each group above the process's own binds it too."""
+    memberships: list[str] = []
+    with contextlib.suppress(OSError):
+        memberships = _OWN_GROUPS.read_text(errors="surrogateescape").splitlines()
+    for _, controllers, path in (line.split(":", 2) for line in memberships):
+        if not controllers:  # Version 2 has one hierarchy.
+            root, files = _GROUPS, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            root, files = _GROUPS / controllers, ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            with contextlib.suppress(OSError, ValueError):  # Without a quota it is "max", or -1.
+                text = " ".join((root / group / name).read_text() for name in files)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield -(-quota // period)
 
 
 def model_name() -> str:

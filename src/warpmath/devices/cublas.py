@@ -8,10 +8,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from cuda import pathfinder
 from cuda.bindings import driver
 
-from warpmath.devices import arrays, nvrtc
+from warpmath.devices import arrays, toolkits
 from warpmath.devices.base import Buffer
 from warpmath.devices.blas import PREFIXES, Bytes, Gemm
 from warpmath.devices.cuda import CudaDevice
@@ -34,17 +33,15 @@ _SIGNATURES = {
 
 
 @cache
-def library() -> ctypes.CDLL:
-    """From the extra's wheel or the system's toolkit, or the one that CuPy has loaded."""
-    try:
-        loaded = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cublas").abs_path)
+def library(majors: tuple[int, ...] = tuple(toolkits.TOOLKITS)) -> ctypes.CDLL:
+    """The first of these major versions that is installed."""
+    for loaded in filter(None, (toolkits.library("cublas", major) for major in majors)):
         for name, arguments in _SIGNATURES.items():
             getattr(loaded, name).argtypes = arguments
         loaded.cublasGetStatusName.restype = ctypes.c_char_p
-    except (RuntimeError, OSError, AttributeError) as error:
-        extra = f'pip install "warpmath[cuda{nvrtc.version()[0]}]"'
-        raise DeviceError(f"cuBLAS 12 or later is not installed ({extra})") from error
-    return loaded
+        return loaded
+    install = toolkits.TOOLKITS[majors[0]].install
+    raise DeviceError(f"cuBLAS {majors[0]} is not installed ({install})")
 
 
 class CardMultiplier:
@@ -53,6 +50,7 @@ class CardMultiplier:
 
     def __init__(self, card: CudaDevice) -> None:
         self._card, self.label, self.name = card, card.label, card.name
+        self._library = library(card.majors)
         self._idle_events: list[Any] = []
         self._waiter = Pool(1, "cublas")
         self._handle, self._thread = ctypes.c_void_p(), threading.local()
@@ -64,7 +62,7 @@ class CardMultiplier:
                 owned.callback(driver.cuStreamDestroy, streams[-1])
             self._uploads, self._products, self._downloads = streams
             self._blas("cublasCreate_v2", ctypes.byref(self._handle))
-            owned.callback(library().cublasDestroy_v2, self._handle)
+            owned.callback(self._library.cublasDestroy_v2, self._handle)
             self._blas("cublasSetStream_v2", self._handle, int(self._products))
             self._owned = owned.pop_all()
 
@@ -132,7 +130,7 @@ class CardMultiplier:
             self._thread.is_bound = True
 
     def _blas(self, name: str, *arguments: object) -> None:
-        if status := getattr(library(), name)(*arguments):
+        if status := getattr(self._library, name)(*arguments):
             kind = DeviceMemoryError if status == _ALLOC_FAILED else DeviceError
-            cause = library().cublasGetStatusName(status).decode()
+            cause = self._library.cublasGetStatusName(status).decode()
             raise kind(f"{self.name}: {name} failed with {cause}")

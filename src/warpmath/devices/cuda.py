@@ -24,6 +24,8 @@ def _call(function: Any, *arguments: Any) -> Any:
     status, *results = function(*arguments)
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise DeviceMemoryError("it is out of memory; nvidia-smi shows what else is using it")
+    if status == driver.CUresult.CUDA_ERROR_DEVICE_UNAVAILABLE:
+        raise DeviceError("it is busy: its compute mode is exclusive or prohibited")
     if status != driver.CUresult.CUDA_SUCCESS:
         raise DeviceError(f"{function.__name__} failed with {status.name}")
     return results[0] if len(results) == 1 else results
@@ -32,14 +34,20 @@ def _call(function: Any, *arguments: Any) -> Any:
 class CudaDevice:
     isa = CUDA
 
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, architecture: int, majors: tuple[int, ...]) -> None:
+        """It runs the kernels for `architecture`: its own compute capability, or a lower one.
+
+        `majors` are the versions of CUDA that serve it. The first is that of its NVRTC.
+        """
         _call(driver.cuInit, 0)
         self._handle = _call(driver.cuDeviceGet, index)
         self.model = _call(driver.cuDeviceGetName, 256, self._handle).partition(b"\0")[0].decode()
         self.label = f"cuda:{index}"
-        self.name = f"{self.label} ({self.model})"
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{end}") for end in ("MAJOR", "MINOR"))
-        self.architecture = 10 * major + minor
+        self.architecture, self.majors = architecture, majors
+        self._is_native = architecture == 10 * major + minor
+        form = "" if self._is_native else f", as sm_{architecture}"
+        self.name = f"{self.label} ({self.model}{form})"
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.total_memory_bytes = int(_call(driver.cuDeviceTotalMem, self._handle))
         self.wave_items = self.multiprocessors * nvrtc.BLOCK_THREADS
@@ -79,7 +87,8 @@ class CudaDevice:
 
     def load(self, source: str) -> _Cubins:
         if source not in self._modules:
-            self._modules[source] = _Cubins(self, nvrtc.build(source, self.architecture))
+            images = nvrtc.build(source, self.architecture, self.majors[0], not self._is_native)
+            self._modules[source] = _Cubins(self, images)
         return self._modules[source]
 
     def _started(self) -> Any:

@@ -15,6 +15,7 @@ from functools import cache as memoize
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
+from warpmath import forks
 from warpmath.devices import cache
 from warpmath.errors import DeviceError
 
@@ -28,7 +29,11 @@ ISA_MACROS = {
 _FLAGS = ("-x", "c++", "-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility=hidden")
 _FLAGS_WITHOUT_RUNTIME = ("-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing")
 _TOOLCHAIN = (sys.executable, "-m", "ziglang", "cc")
-_ADVICE = "install g++ or clang++, or warpmath's `toolchain` extra, or set CXX"
+_ADVICE = "install g++ or clang++, or the `toolchain` extra (pip install ziglang), or set CXX"
+_TRIAL = """
+static_assert(__cplusplus >= 201703, "the kernels need C++17");
+extern "C" __attribute__((visibility("default"))) int trial() { return 0; }
+"""
 
 _running: set[subprocess.Popen[str]] = set()
 
@@ -47,10 +52,11 @@ class Compiler:
     def isas(self) -> list[str]:
         return [isa for isa, macro in ISA_MACROS.items() if f"#define {macro} " in self.macros]
 
-    def build(self, source: str) -> Path:
+    def build(self, source: str, is_kernel: bool = True) -> Path:
         """A shared library of `source`."""
         command = [*self.command, *_FLAGS, *_FLAGS_WITHOUT_RUNTIME]
-        cache.dump(source, ".cpp", command)
+        if is_kernel:
+            cache.dump(source, ".cpp", command)
         inputs = [source, *command, self.macros]
         return cache.fetch(inputs, ".so", lambda: _build(self.name, command, source))
 
@@ -63,15 +69,12 @@ class Compiler:
 
 
 def find() -> Compiler:
-    """$CXX, else the system's compiler, else the one in the `toolchain` extra."""
+    """$CXX, else the first that works of the system's compilers and the `toolchain` extra's."""
     if chosen := os.environ.get("CXX"):
         return _examine(tuple(shlex.split(chosen)))
-    for name in ("c++", "g++", "clang++"):
-        if path := shutil.which(name):
-            return _examine((path,))
-    if importlib.util.find_spec("ziglang"):
-        return _examine(_TOOLCHAIN)
-    raise DeviceError(f"the CPU kernels need a C++ compiler: {_ADVICE}")
+    paths = filter(None, map(shutil.which, ("c++", "g++", "clang++")))
+    toolchain = [_TOOLCHAIN] if importlib.util.find_spec("ziglang") else []
+    return _first_working((*((path,) for path in paths), *toolchain))
 
 
 def abandon() -> None:
@@ -79,6 +82,22 @@ def abandon() -> None:
     for process in [*_running]:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGTERM)
+
+
+@memoize
+def _first_working(commands: tuple[tuple[str, ...], ...]) -> Compiler:
+    """An old compiler, or one without its linker, shows only when it has to build something."""
+    faults = []
+    for command in commands:
+        try:
+            compiler = _examine(command)
+            compiler.build(_TRIAL, is_kernel=False)
+        except DeviceError as error:
+            errors = [line for line in str(error).splitlines()[1:] if "error" in line]
+            faults.append(f"{command[0]} does not work" + "".join(f" ({x})" for x in errors[:1]))
+        else:
+            return compiler
+    raise DeviceError("; ".join([*faults, f"the CPU kernels need a C++17 compiler: {_ADVICE}"]))
 
 
 @memoize
@@ -104,9 +123,11 @@ def _build(name: str, command: list[str], source: str) -> bytes:
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
     try:
         # In a process group of its own, Ctrl-C does not turn into a failed compilation.
-        with subprocess.Popen(
-            command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, errors="replace", process_group=0
-        ) as process:
+        with forks.postponed():  # A child would keep the pipes' other ends open.
+            process = subprocess.Popen(
+                command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, errors="replace", process_group=0
+            )
+        with process:
             _running.add(process)
             try:
                 output = process.communicate()

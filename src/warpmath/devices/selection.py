@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import operator
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING, SupportsIndex
+from typing import TYPE_CHECKING, SupportsIndex, TypeVar
 
 from warpmath.errors import DeviceError, InputError
+from warpmath.forks import cached_property
 from warpmath.text import excerpt
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ MAX_THREADS = 4096
 # For judging whether a job is small, before any device is opened.
 GPU_START_SECONDS, TYPICAL_GPU_ITEMS = 0.5, 16_896
 _SPELLING = re.compile(r"(auto|cpu|all|cuda)(?:(?<=cuda):([0-9]{1,4}(?:,[0-9]{1,4})*))?")
+
+_Value = TypeVar("_Value")
 
 _log = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ class Selection:
         self.kind, self._threads = spelling[1], None if threads is None else _count(threads)
         self._numbers = sorted({*map(int, spelling[2].split(","))}) if spelling[2] else None
         self._said: set[str] = set()
+        self._dropped: set[str] = set()
         if self.kind == "cuda" and is_here:
             self._cards  # noqa: B018 - A card that was asked for must work, needed or not.
 
@@ -60,7 +64,7 @@ class Selection:
         """The GPUs among them, for a job that needs no compiler on the CPU."""
         if self.kind == "cpu":
             return []
-        if not self._cards:
+        if not (cards := [card for card in self._cards if card.label not in self._dropped]):
             if self.kind == "all":
                 self._say("no GPU can be used, so this runs on the CPU alone")
             return []
@@ -69,7 +73,37 @@ class Selection:
                 raise DeviceError(f"{obstacle}; use the device cpu or auto")
             self._say(f"{obstacle}, so this runs on the CPU")
             return []
-        return self._cards
+        return cards
+
+    def drop(self, device: Device, error: DeviceError) -> bool:
+        """Go on without a card that is busy or full. False if it was asked for, or is the CPU."""
+        if self.kind not in ("auto", "all") or device.label == "cpu":
+            return False
+        self._dropped.add(device.label)
+        self._say(f"{error}; going on without {device.label}")
+        return True
+
+    def mend(self, devices: list[Device]) -> bool:
+        """Take dropped cards from the list, and say if it had any. The CPU replaces the last."""
+        kept = [device for device in devices if device.label not in self._dropped]
+        if is_changed := len(kept) < len(devices):
+            if not kept:
+                self._say("no GPU can be used, so this runs on the CPU alone")
+            devices[:] = kept or [self._cpu]
+        return is_changed
+
+    def each(self, devices: list[Device], use: Callable[[Device], _Value]) -> list[_Value]:
+        """`use` of each device, for a planner. The list is mended if that fails on a card."""
+        self.mend(devices)
+        values = []
+        for device in devices:
+            try:
+                values.append(use(device))
+            except DeviceError as error:
+                if not self.drop(device, error):
+                    raise
+                return self.each(devices, use)
+        return values
 
     def includes(self, label: str) -> bool:
         if self._numbers:

@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from gmpy2 import mpz, powmod, remove
 
 from warpmath.arith.expression import Integer, integer
 from warpmath.errors import InputError
+from warpmath.forks import cached_property
 from warpmath.text import excerpt
 
 SYMBOLS = "0123456789abcdefghijklmnopqrstuvwxyz"

@@ -5,7 +5,6 @@ are chosen for the device at hand, so the journal remembers them. A number alone
 record: its rounds are one job that grows.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +17,7 @@ from warpmath.arith import primality
 from warpmath.devices.base import Device
 from warpmath.ecm import placement, savefile
 from warpmath.ecm.curves import Sigma
-from warpmath.ecm.job import CurveJob, kind
+from warpmath.ecm.job import CurveJob, Kind, kind
 from warpmath.ecm.lineup import Curves, Grid, Lineup, Roster
 from warpmath.ecm.parameters import RANDOM_SIGMAS, SHARD_SIGMAS
 from warpmath.ecm.tasks import Task, expected_curves
@@ -116,12 +115,17 @@ class Cohort:
         """
         left = sum(max(1, task.limit - row) for task in tasks)
         job = replace(self._job(tasks, range(1)), count=left)
-        devices = self._choose_devices(job, tasks)
-        counts, full, wave = Counter(map(kind, devices)), 0, 0
-        for each, device in {kind(device): device for device in devices}.items():
-            worker = job.worker(device)
-            curves = self._search.interruptibly(partial(worker.curves_in, _ROUND_SECONDS))
-            full, wave = full + counts[each] * curves, wave + counts[each] * worker.wave_curves
+        known: dict[Kind, tuple[int, int]] = {}
+
+        def sizes(device: Device) -> tuple[int, int]:
+            if kind(device) not in known:
+                worker = job.worker(device)
+                curves = self._search.interruptibly(partial(worker.curves_in, _ROUND_SECONDS))
+                known[kind(device)] = curves, worker.wave_curves
+            return known[kind(device)]
+
+        each = self._search.devices.each(self._choose_devices(job, tasks), sizes)
+        full, wave = map(sum, zip(*each, strict=True))
         early = max(_FIRST_HEIGHT, wave // len(tasks), _GROWTH * row)
         return max(1, min(full // len(tasks), early), row // _LATE_GROWTH)
 
@@ -129,6 +133,7 @@ class Cohort:
         if not self.devices:
             effort = (job.curves.roster, expected_curves(tasks), job.products)
             self.devices = placement.devices_for(self._search.devices, *effort)
+        self._search.devices.mend(self.devices)
         return self.devices
 
     def _job(self, tasks: list[Task], rows: range) -> CurveJob:

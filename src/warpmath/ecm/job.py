@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 from gmpy2 import mpz
 
@@ -15,6 +15,7 @@ from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import Rates
 from warpmath.ecm.shapes import Shape
 from warpmath.ecm.stages import Launches, Stages
+from warpmath.forks import cached_property
 from warpmath.jobs.units import Record, Snapshot, Step, Worker
 
 Kind = tuple[str, int]

@@ -130,8 +130,11 @@ class Climb:
         ahead = planner.classic_effort(
             min(most_digits(n, self._limit), effort.level + _DIGITS_AHEAD)
         )
-        arithmetic = [shapes.steady(d.isa, d.wave_items, Roster([n]), *ahead) for d in devices]
-        rates = [*map(self._measure, devices, arithmetic)]
+
+        def shape_on(device: Device) -> Shape:
+            return shapes.steady(device.isa, device.wave_items, Roster([n]), *ahead)
+
+        rates = search.devices.each(devices, lambda device: self._measure(device, shape_on(device)))
         if self._pm1.deepen(n, spent := self._planned_seconds(n, rates)):
             return
         # Without a journal, a batch that the time limit cuts off is lost.
@@ -140,8 +143,8 @@ class Climb:
         first = search.draw_own(RANDOM_SIGMAS, f"factor {n} {plan.b1} {plan.b2}")
         first += (self._share.number - 1) * SHARD_SIGMAS
         series = Series(n, Sigma(DEFAULT_PARAM, first), plan.b1, plan.b2)
-        choices = zip(devices, arithmetic, plan.sizes, strict=True)
-        planned = {kind(device): (shape, size) for device, shape, size in choices}
+        choices = zip(devices, plan.sizes, strict=True)
+        planned = {kind(device): (shape_on(device), size) for device, size in choices}
         curves = plan.curves * (
             self._batches(plan, rates[0], effort, spent) if search.cluster else 1
         )

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from warpmath.arith import layout
 from warpmath.ecm.curves import Curve, Sigma
+from warpmath.forks import cached_property
 from warpmath.jobs.units import Record
 from warpmath.text import excerpt
 

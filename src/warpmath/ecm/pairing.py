@@ -4,7 +4,6 @@ Two kinds of prime need no pair. One below D / 2 is itself a baby, and one that 
 every giant; either way that point is at infinity, which its table's inversion reveals.
 """
 
-import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from warpmath import forks
 from warpmath.arith import sieve
 from warpmath.ecm.wheel import BABY_BITS, Wheel
 
@@ -81,7 +81,7 @@ class _Cache:
     def __init__(self) -> None:
         self._plans: OrderedDict[tuple[Wheel, int], dict[range, Block]] = OrderedDict()
         self._bytes = 0
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def get(self, plan: tuple[Wheel, int], numbers: range, giants: range) -> Block:
         with self._lock:

@@ -112,7 +112,7 @@ class _Class:
         effort = self._typical_effort(active)
         largest = max(self._numbers[i] for i in active)
         digits = most_digits(largest, self._limit)
-        rates = [self._measure(device) for device in self._choose_devices()]
+        rates = self._search.devices.each(self._choose_devices(), self._measure)
         plan = effort.plan_shared(digits, rates, len(active), row // _GROWTH)
         b1, b2, rows = plan.b1, plan.b2, plan.curves
         products = rates[0].products(b1, b2, DEFAULT_PARAM)
@@ -136,6 +136,7 @@ class _Class:
             self._devices = placement.devices_for(
                 self._search.devices, self._first, curves, products
             )
+        self._search.devices.mend(self._devices)
         return self._devices
 
     def _run_round(self, plan: Record, row: int) -> bool:

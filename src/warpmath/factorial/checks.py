@@ -10,7 +10,6 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cached_property
 
 import gmpy2
 import numpy as np
@@ -29,6 +28,7 @@ from warpmath.factorial.products import (
     prime_segments,
 )
 from warpmath.factorial.workspace import read
+from warpmath.forks import cached_property
 
 PASS_COST = 400  # A factor costs a pass in GMP so many times what it costs the kernel.
 _LEAST_KERNEL_FACTORS = 1 << 16  # Fewer do not repay compiling it.

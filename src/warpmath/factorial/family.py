@@ -6,7 +6,6 @@ negative.
 
 import logging
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from warpmath.errors import InputError
 from warpmath.factorial import spelling
 from warpmath.factorial.products import PRIMORIAL, Integers, Product, prime_segments
+from warpmath.forks import cached_property
 from warpmath.text import excerpt
 
 MOST_NS, MOST_WIDTH = 20_000_000, 400_000_000  # The width binds primorials, and candidate files.

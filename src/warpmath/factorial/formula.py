@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 import gmpy2
@@ -16,6 +15,7 @@ from warpmath.arith.grammar import Step, parse
 from warpmath.errors import InputError
 from warpmath.factorial.products import MOST_N, PRIMORIAL, Product, Words
 from warpmath.factorial.programs import MOST_DEPTH
+from warpmath.forks import cached_property
 from warpmath.text import excerpt
 
 SHORT_BITS = 1 << 14  # A value of up to so many bits is cheapest as a constant.

@@ -2,12 +2,12 @@
 
 import ctypes
 import logging
-import threading
 from functools import cache
 from typing import Any
 
 from numpy.typing import NDArray
 
+from warpmath import forks
 from warpmath.devices import cxx, source
 from warpmath.errors import WarpmathError
 
@@ -15,7 +15,7 @@ LEAST_BYTES, LEAST_ROW_BYTES = 1 << 20, 1024  # A row's ends are stored in the o
 _SIZE, _POINTER = ctypes.c_int64, ctypes.c_void_p
 
 _log = logging.getLogger(__name__)
-_lock = threading.Lock()
+_lock = forks.Lock()
 
 
 def copy(target: NDArray[Any], values: NDArray[Any]) -> None:

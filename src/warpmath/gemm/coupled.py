@@ -30,7 +30,7 @@ def accelerate(cc: _CC, *, context: Context | None = None) -> _CC:
         from pyscf import lib
         from pyscf.cc import dfccsd
     except ImportError:
-        raise WarpmathError('PySCF is not installed: pip install "warpmath[pyscf]"') from None
+        raise WarpmathError('PySCF is not installed: pip install "pyscf>=2.15,<3"') from None
     if not isinstance(cc, dfccsd.RCCSD):
         raise InputError(
             "accelerate needs a restricted, density-fitted CCSD object, such as "

@@ -49,10 +49,11 @@ def open_card(card: Device) -> Multiplier:
 
 
 def cublas_obstacle() -> str | None:
-    from warpmath.devices import cublas
+    from warpmath.devices import cards, cublas
 
     try:
-        cublas.library()
+        for card in cards.survey().cards.values():
+            cublas.library(card.majors)
     except DeviceError as error:
         return str(error)
     return None

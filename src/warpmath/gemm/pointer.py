@@ -4,7 +4,6 @@ import ctypes
 import gc
 import itertools
 import logging
-import threading
 import weakref
 from collections.abc import Callable
 from functools import cache, partial
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from warpmath import forks
 from warpmath.devices import arrays, cxx, source
 from warpmath.errors import InputError, WarpmathError
 from warpmath.gemm import columns
@@ -27,7 +27,7 @@ _SLOTS = 64  # As in entry.h.
 _FAILED, _BAD_INPUT = 1, 2  # As the command line's exit statuses.
 
 _log = logging.getLogger(__name__)
-_lock = threading.Lock()
+_lock = forks.Lock()
 _slots: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from warpmath import forks
 from warpmath.errors import InputError
 from warpmath.jobs import database, locking, spans
 from warpmath.jobs.database import Account, checksum, read_spans, spans_text, text
@@ -52,9 +53,10 @@ class Journal:
                     if self.path.exists():
                         database.refuse_other_files(self.path)
                 name = self.path.absolute() if self.path else ":memory:"
-                self._database = sqlite3.connect(
-                    name, timeout=60, isolation_level=None, check_same_thread=False
-                )
+                with forks.postponed():
+                    self._database = sqlite3.connect(
+                        name, timeout=60, isolation_level=None, check_same_thread=False
+                    )
             except (OSError, sqlite3.Error) as error:
                 reason = getattr(error, "strerror", error)
                 raise InputError(f"cannot open the journal {self.path}: {reason}") from error
@@ -63,7 +65,7 @@ class Journal:
             self._resources = resources.pop_all()
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, forks.postponed():
             self._resources.close()
 
     @contextmanager
@@ -265,7 +267,7 @@ class Journal:
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
-            with database.explaining(self.path):
+            with forks.postponed(), database.explaining(self.path):
                 yield
         except BaseException:
             self._accounts, self._changed = {}, {}

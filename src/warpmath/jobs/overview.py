@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gmpy2 import mpz
 
+from warpmath import forks
 from warpmath.errors import InputError
 from warpmath.jobs import database, locking, spans
 from warpmath.jobs.database import Account
@@ -40,7 +41,7 @@ def read(path: Path) -> Overview | None:
     try:
         path.stat()
         database.refuse_other_files(path)
-        with database.explaining(path, "read"):
+        with forks.postponed(), database.explaining(path, "read"):
             try:
                 return _read(path, f"{path.absolute().as_uri()}?mode=ro")
             except sqlite3.OperationalError as error:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, wait
 from contextlib import closing
+from functools import partial
 
 from warpmath.devices.base import Device
 from warpmath.jobs import errands, serving
@@ -30,7 +31,7 @@ def run(
 
     `on_finds` also hears of the finds of earlier runs. `on_progress` gets the items done, with
     parts of unfinished ones, and the items a second. The outcome is in the journal. The devices of
-    workers that join a cluster are added to `devices`.
+    workers that join a cluster are added to `devices`, and cards that are dropped leave it.
 
     Raises InterruptedError if a signal comes while the journal's finds are being verified.
     """
@@ -42,10 +43,16 @@ def run(
             Dispatch(job, devices, books, search.cluster, search.is_cancelled).run()
         else:
             _run_here(job, devices, books, search)
+            while search.devices.mend(devices) and not search.stop_reason():
+                _run_here(job, devices, books, search)
 
 
 def _run_here(job: Job, devices: list[Device], books: Books, search: Search) -> None:
-    threads = [errands.start(serving.serve, job, device, books) for device in devices]
+    books.is_halted = False
+    threads = [
+        errands.start(serving.serve, job, device, books, partial(search.devices.drop, device))
+        for device in devices
+    ]
     is_hurried = True
     try:
         while not search.is_cancelled():

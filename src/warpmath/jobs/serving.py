@@ -5,6 +5,7 @@ The same loop runs beside the journal and on a cluster's worker. Only its desk d
 
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import Protocol
 
@@ -34,21 +35,35 @@ class Desk(Protocol):
     def warn(self, notice: str) -> None: ...
 
 
-def serve(job: Job, device: Device, desk: Desk) -> None:
+def serve(
+    job: Job, device: Device, desk: Desk, excuse: Callable[[DeviceError], bool] = lambda _: False
+) -> None:
+    """`excuse` says whether the job can go on without a device that is full or cannot start."""
     if not desk.has_work():
         return
-    with closing(job.worker(device)) as worker:
-        most = sys.maxsize
-        while desk.has_work() and (unit := desk.claim(min(worker.unit_size(), most))):
-            try:
-                _run_checked(job, device, worker, unit, desk)
-            except UnitTooLarge:
-                desk.put_back(unit)
-            except DeviceMemoryError as error:
-                if not (most := spans.size(unit.span) // 2):
-                    raise
-                desk.warn(f"{error}; going on with smaller batches")
-                desk.put_back(unit)
+    unit, most, has_worked, has_warned = None, sys.maxsize, False, False
+    try:
+        with closing(job.worker(device)) as worker:
+            while desk.has_work() and (unit := desk.claim(min(worker.unit_size(), most))):
+                try:
+                    _run_checked(job, device, worker, unit, desk)
+                    has_worked = True
+                except UnitTooLarge:
+                    desk.put_back(unit)
+                except DeviceMemoryError as error:
+                    if not (most := spans.size(unit.span) // 2):
+                        raise
+                    if not has_warned:
+                        desk.warn(f"{error}; going on with smaller batches")
+                        has_warned = True
+                    desk.put_back(unit)
+                unit = None
+    except DeviceError as error:
+        is_faulty = has_worked or isinstance(error.__cause__, CheckError)
+        if (is_faulty and not isinstance(error, DeviceMemoryError)) or not excuse(error):
+            raise
+        if unit:
+            desk.put_back(unit)
 
 
 def _run_checked(job: Job, device: Device, worker: Worker, unit: Unit, desk: Desk) -> None:

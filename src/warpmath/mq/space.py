@@ -7,9 +7,10 @@ Crossbred cuts it into cells in the same way.
 import random
 import threading
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
+from warpmath.forks import cached_property
 from warpmath.jobs.shards import WHOLE, Shard
 from warpmath.mq import crossbred, tables
 from warpmath.mq.reduction import Reduced

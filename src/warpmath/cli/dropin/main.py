@@ -29,6 +29,7 @@ def program() -> int:
 
 def main(words: Sequence[str]) -> int:
     try:
+        process.require_output()
         with messages.notices("warpmath-ecm"):
             if {"-h", "--help"} & {*words}:
                 print(options.HELP)
@@ -37,6 +38,7 @@ def main(words: Sequence[str]) -> int:
                 return _print_configuration()
             return _run(options.parse(words))
     except (WarpmathError, OSError, MemoryError) as error:
+        process.drop_output()
         messages.say(f"warpmath-ecm: error: {str(error) or 'out of memory'}")
         return _ERROR_STATUS
 

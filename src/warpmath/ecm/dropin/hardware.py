@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from gmpy2 import mpz
@@ -21,6 +20,7 @@ from warpmath.ecm.programs import Kernels
 from warpmath.ecm.rates import LEAST_BATCH_SECONDS, Rates
 from warpmath.ecm.shapes import COMPILE_SECONDS, Shape
 from warpmath.errors import DeviceError, InputError
+from warpmath.forks import cached_property
 
 if TYPE_CHECKING:
     from warpmath.devices.cuda import CudaDevice

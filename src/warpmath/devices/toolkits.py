@@ -1,0 +1,66 @@
+"""Which major versions of CUDA serve a card, and their libraries.
+
+Both versions' wheels can be installed at once. cuda-pathfinder would then always take the newer,
+which has dropped older cards and needs a newer driver, so libraries are found by version here.
+"""
+
+import ctypes
+import importlib.util
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Toolkit(NamedTuple):
+    oldest_card: int
+    """A compute capability, such as 75."""
+    first_driver: int
+    packages: tuple[str, ...]
+    """Those of warpmath's extra for this version."""
+
+    @property
+    def install(self) -> str:
+        return " ".join(["pip install", *(f'"{package}"' for package in self.packages)])
+
+
+TOOLKITS = {
+    13: Toolkit(75, 580, ("cuda-bindings>=13,<14", "cuda-toolkit[cublas,nvrtc]>=13,<14")),
+    12: Toolkit(60, 525, ("cuda-bindings>=12.9.2,<13", "cuda-toolkit[cublas,nvrtc]>=12.9,<13")),
+}
+"""By major version, the newest first."""
+
+
+def serving(architecture: int, driver_major: int) -> list[int]:
+    """The major versions that this card and driver can use, the newest first."""
+    return [
+        major
+        for major, toolkit in TOOLKITS.items()
+        if major <= driver_major and architecture >= toolkit.oldest_card
+    ]
+
+
+@cache
+def library(name: str, major: int) -> ctypes.CDLL | None:
+    """Such as "nvrtc" or "cublas". None if this version of it is not installed."""
+    file = f"lib{name}.so.{major}"
+    with suppress(OSError):
+        return ctypes.CDLL(file, os.RTLD_NOLOAD)  # CuPy or PyTorch has loaded it.
+    for path in _places(name, file):
+        with suppress(OSError):
+            return ctypes.CDLL(path)
+    return None
+
+
+def _places(name: str, file: str) -> Iterator[str]:
+    """NVIDIA's wheels, the system's search path, and a toolkit that cuda-pathfinder knows of."""
+    wheels = importlib.util.find_spec("nvidia")
+    for folder in (wheels and wheels.submodule_search_locations) or ():
+        yield from map(str, Path(folder).glob(f"*/lib/{file}"))
+    yield file
+    with suppress(ImportError, RuntimeError):
+        from cuda import pathfinder
+
+        yield str(Path(pathfinder.load_nvidia_dynamic_lib(name).abs_path).with_name(file))
