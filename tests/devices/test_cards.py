@@ -2,20 +2,26 @@
 
 import json
 import os
+import re
 import subprocess
+import tomllib
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from gmpy2 import mpz
 
 from warpmath import DeviceError
-from warpmath.devices import cards, cxx
+from warpmath.devices import cards, cxx, toolkits
 from warpmath.devices.selection import Selection
 from warpmath.ecm import placement
 from warpmath.ecm.lineup import Roster
 
 from support import HARD, warpmath
 
+ROOT = Path(__file__).parents[2]
+EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+INSTALL = {n: " ".join(["pip install", *map(json.dumps, EXTRAS[f"cuda{n}"])]) for n in (12, 13)}
 DRIVER = """extern "C" {
 int cuInit(unsigned) { return %d; }
 int cuDriverGetVersion(int* out) { *out = %d; return 0; }
@@ -42,11 +48,12 @@ def machine(tmp_path):
 @pytest.mark.parametrize(
     ("driver", "advice"),
     [
-        ({"cuda": 13000}, 'pip install "warpmath[cuda13]"'),
-        ({"cuda": 12040}, 'pip install "warpmath[cuda12]"'),
-        ({"cuda": 13000, "capability": 7}, 'pip install "warpmath[cuda12]"'),
+        ({"cuda": 13000}, INSTALL[13]),
+        ({"cuda": 12040}, INSTALL[12]),
+        ({"cuda": 13000, "capability": 7}, INSTALL[12]),
         ({"cuda": 11080}, "driver is too old"),
         ({"cuda": 12040, "capability": 5}, "card is too old"),
+        ({"cuda": 11080, "capability": 5}, "card is too old"),
         ({"cuda": 13000, "status": 803}, "did not start"),
     ],
     ids=str,
@@ -64,10 +71,84 @@ def test_one_line_of_advice(machine, driver, advice):
 
 
 def test_a_driver_older_than_the_installed_extra(machine, nvrtc):
-    if nvrtc.version() < (13, 0):
-        pytest.skip("needs the cuda13 extra")
+    if toolkits.library("nvrtc", 12):
+        pytest.skip("needs the cuda13 extra alone")
     done = warpmath("factor", 91, "--device", "cuda", **machine(12080, extra=True))
-    assert "driver is too old for the CUDA 13" in done.stderr and "[cuda12]" in done.stderr
+    assert "driver is too old for the CUDA 13" in done.stderr and INSTALL[12] in done.stderr
+
+
+@pytest.fixture
+def installed(nvrtc, monkeypatch):
+    """What is made of some cards, with a driver and some major versions of NVRTC."""
+    listed = {12: [50, 60, 61, 70, 75, 86, 90, 120], 13: [75, 86, 90, 110, 120]}
+
+    def survey(majors, driver, *architectures):
+        monkeypatch.setattr(toolkits, "library", lambda name, major: major in majors)
+        found = cards._open(driver, [*architectures])
+        return found.cards, found.advice or ""
+
+    monkeypatch.setattr(nvrtc, "architectures", listed.get)
+    monkeypatch.setattr("warpmath.devices.cuda.CudaDevice", lambda _, __, majors: majors[0])
+    return survey
+
+
+def test_each_card_gets_the_nvrtc_that_serves_it(installed):
+    assert installed({12, 13}, 13, 61, 70, 86) == ({0: 12, 1: 12, 2: 13}, "")
+    assert installed({12, 13}, 12, 86) == installed({12}, 13, 86) == ({0: 12}, "")
+
+
+def test_advice_is_given_only_where_it_helps(installed):
+    assert installed({13}, 13, 61, 86)[1].endswith(INSTALL[12])
+    assert installed(set(), 13, 52, 86)[1].endswith(INSTALL[13])
+    assert installed({12}, 13, 110)[1].endswith(INSTALL[13])
+    assert "--upgrade" in installed({13}, 13, 130)[1]
+    assert installed({12}, 12, 130)[1].endswith("needs driver 580 or later")
+    usable, advice = installed({12, 13}, 13, 52, 86)
+    assert usable == {1: 13} and "too old" in advice and "pip" not in advice
+
+
+def test_a_library_is_found_by_its_version(tmp_path, monkeypatch):
+    for folder, major in ("cu13", 13), ("example", 12):
+        (home := tmp_path / "nvidia" / folder / "lib").mkdir(parents=True)
+        built = cxx.find().build(
+            f'extern "C" __attribute__((visibility("default"))) int major() {{ return {major}; }}'
+        )
+        (home / f"libexample.so.{major}").write_bytes(built.read_bytes())
+    wheels = SimpleNamespace(submodule_search_locations=[tmp_path / "nvidia"])
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: wheels)
+    assert [toolkits.library("example", major).major() for major in (13, 12)] == [13, 12]
+
+
+def test_no_message_asks_an_index_for_warpmath():
+    for path in (ROOT / "src").rglob("*.py"):
+        assert not re.search(r"warpmath\[|install\W+warpmath", path.read_text()), path
+
+
+@pytest.mark.parametrize(
+    ("driver", "capabilities", "extra"),
+    [
+        ("13.0", "8.6", "cuda13"),
+        ("13.0", "12.0 5.2", "cuda13"),
+        ("13.0", "8.6 6.1", "cuda12"),
+        ("13.0", "7.0", "cuda12"),
+        ("12.4", "8.6", "cuda12"),
+        ("13.0", "5.2", "base"),
+        ("11.8", "8.6", "base"),
+    ],
+)
+def test_the_demo_picks_its_extra_by_the_driver_and_the_cards(
+    tmp_path, driver, capabilities, extra
+):
+    (tool := tmp_path / "nvidia-smi").write_text(
+        f"#!/bin/sh\n[ $# = 0 ] && echo 'CUDA Version: {driver}' || printf '%s\\n' {capabilities}"
+    )
+    tool.chmod(0o755)
+    for name in ("Makefile", "pyproject.toml"):
+        (tmp_path / name).write_bytes((ROOT / name).read_bytes())
+    options = {"cwd": tmp_path, "env": {"PATH": f"{tmp_path}:{os.environ['PATH']}"}, "text": True}
+    assert f"touch .venv/has-{extra}\n" in subprocess.check_output(
+        ["make", "-n", "demo"], **options
+    )
 
 
 def test_a_gpu_that_was_asked_for_must_exist(machine):

@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from warpmath import DeviceError
 from warpmath.arith.layout import Layout
 from warpmath.arith.special import Form
-from warpmath.devices import cache, cxx, source
+from warpmath.devices import cache, cpu, cxx, source
 from warpmath.devices.cpu import CpuDevice
 from warpmath.ecm.programs import kernel_source
 from warpmath.ecm.shapes import Shape
@@ -85,6 +86,98 @@ def test_a_missing_compiler_is_explained(compiler, monkeypatch):
     monkeypatch.setenv("CXX", compiler)
     with pytest.raises(DeviceError, match="`toolchain` extra"):
         CpuDevice()
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 'No developer tools were found' >&2; exit 1",
+        'exec {} "$@" -std=c++14',
+        'case "$*" in *-shared*) exit 1;; esac; exec {} "$@"',
+    ],
+    ids=["a stub", "an old one", "one without a linker"],
+)
+def test_a_compiler_that_cannot_build_hides_no_other(script, tmp_path, monkeypatch):
+    pytest.importorskip("ziglang", reason="the toolchain extra is not installed")
+    monkeypatch.delenv("CXX", raising=False)
+    real = shlex.join(cxx.find().command[:-1])
+    (tmp_path / "c++").write_text(f"#!/bin/sh\nPATH={os.environ['PATH']}\n{script.format(real)}\n")
+    (tmp_path / "c++").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert cxx.find().name == "the toolchain extra"
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(DeviceError, match=r"c\+\+ does not work.*pip install ziglang"):
+        cxx.find()
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "threads"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 3),
+        ("0::/a/b", {"a/b/cpu.max": "50000 100000", "cpu.max": "400000 100000"}, 1),
+        ("0::/hidden", {"cpu.max": "200000 100000"}, 2),
+        ("0::/a", {"a/cpu.max": "max 100000", "b/cpu.max": "1 1"}, 64),
+        ("2:cpuset:/\n1:cpu,cpuacct:/a", {"cpu,cpuacct/a/cpu.cfs_quota_us": "500"}, 5),
+        ("1:cpu,cpuacct:/a", {"cpu,cpuacct/a/cpu.cfs_quota_us": "-1"}, 64),
+    ],
+)
+def test_every_control_groups_quota_counts(tmp_path, monkeypatch, membership, files, threads):
+    for name, text in {
+        "own": membership,
+        "cpu,cpuacct/a/cpu.cfs_period_us": "100",
+        **files,
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(cpu, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(cpu, "_GROUPS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert cpu.available_threads() == threads
+
+
+def test_the_cache_is_made_private(tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPMATH_CACHE", str(tmp_path / "new" / "cache"))
+    before = os.umask(0)
+    try:
+        entry = cache.fetch(["a"], ".bin", lambda: b"contents")
+    finally:
+        os.umask(before)
+    assert entry.is_relative_to(tmp_path)
+    assert [path.stat().st_mode & 0o077 for path in (entry, *entry.parents[:2])] == [0, 0, 0]
+
+
+def as_link(entry):
+    entry.symlink_to(entry.rename(entry.with_name("elsewhere")))
+
+
+def given_away(path):
+    if os.geteuid():
+        pytest.skip("only the superuser can give a file away")
+    os.chown(path, 54321, 54321)
+
+
+EXPOSURES = {
+    "a writable entry": lambda entry: entry.chmod(0o666),
+    "another's entry": given_away,
+    "a link": as_link,
+    "a writable folder": lambda entry: entry.parent.chmod(0o777),
+    "another's folder": lambda entry: given_away(entry.parent),
+    "a writable folder above": lambda entry: entry.parents[1].chmod(0o777),
+}
+
+
+@pytest.mark.parametrize("exposure", EXPOSURES)
+def test_nothing_is_loaded_that_another_user_could_have_written(empty_cache, exposure, caplog):
+    EXPOSURES[exposure](cache.fetch(["a"], ".bin", lambda: b"planted"))
+    assert cache.fetch(["a"], ".bin", lambda: b"built").read_bytes() == b"built"
+    assert cache.fetch(["a"], ".bin", lambda: b"again").read_bytes() == b"built"
+    assert ("not private" in caplog.text) == ("folder" in exposure)
+
+
+def test_a_sticky_folder_may_be_shared(empty_cache):
+    entry = cache.fetch(["a"], ".bin", lambda: b"contents")
+    empty_cache.chmod(0o1777)
+    assert cache.fetch(["a"], ".bin", bytes) == entry
 
 
 def test_the_key_covers_the_source_and_the_target(empty_cache):

@@ -22,6 +22,7 @@ from warpmath.gemm import dispatcher, planner
 from warpmath.gemm.matrix import Matrix, Product
 from warpmath.gemm.tiles import TileQueue
 from warpmath.gemm.worker import Worker
+from warpmath.jobs import pacing
 
 from matrices import StandIn, numbers, usage
 
@@ -138,7 +139,77 @@ def test_a_slow_card_is_measured_and_gets_less(stand_ins):
     assert 0 < slow.flops < fast.flops / 2
 
 
-def test_auto_passes_over_a_card_that_cannot_start(stand_ins, caplog):
+@pytest.fixture
+def rates(monkeypatch):
+    """Give each card a rate. The CPU's is 1 with all of its eight threads."""
+
+    def install(card):
+        def rate(self, dtype):
+            return (self.multiplier.threads or 8) / 8 if self.label == "cpu" else card
+
+        monkeypatch.setattr(Worker, "rate", rate)
+        monkeypatch.setattr("warpmath.devices.cpu.available_threads", lambda: 8)
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("rate", "users"),
+    [(50, "cuda:0"), (3, "cuda:0 cpu"), (0.5, "cuda:0 cpu"), (0.15, "cpu"), (0.01, "cpu")],
+)
+def test_auto_chooses_and_shares_by_rate(stand_ins, rates, rate, users):
+    stand_ins(), rates(rate)
+    with wm.gemm.Context(min_flops=0) as context:
+        assert np.array_equal(context.dgemm(1, A, B, 1, A.copy()), A @ B + A)
+    assert [each.device for each in context.report() if each.flops] == users.split()
+
+
+def test_auto_measures_each_type_of_number(stand_ins):
+    class GeForce(StandIn):
+        def _run(self, call):
+            time.sleep(call.m * call.n * call.k / 2e7 * (call.dtype == np.float64))
+            super()._run(call)
+
+    (a, b), opened = (x.astype(np.float32) for x in (A, B)), stand_ins(kind=GeForce)
+    with wm.gemm.Context(min_flops=0) as context:
+        assert np.array_equal(context.matmul(A, B), A @ B)
+        trials = opened[0].calls
+        assert np.array_equal(context.matmul(a, b), a @ b) and opened[0].calls > trials
+    assert usage(context, "cpu").flops >= 2 * 300**3
+
+
+def test_a_slow_card_gets_its_products_in_strips(stand_ins, monkeypatch):
+    flops = []
+
+    class Watched(StandIn):
+        def _run(self, call):
+            flops.append(2 * call.m * call.n * call.k)
+            super()._run(call)
+
+    stand_ins(kind=Watched)
+    monkeypatch.setattr(dispatcher, "_UNPACED_FLOPS", 0)
+    monkeypatch.setattr(Worker, "_time", lambda self, trial: trial.flops / 1e7)
+    with wm.gemm.Context(device="cuda", min_flops=0) as context:
+        assert np.array_equal(context.dgemm(1, A, B, 1, A.copy(), "T"), A.T @ B + A)
+    assert max(flops) <= 1e7 * pacing.LAUNCH_SECONDS and sum(flops) == 2 * 300**3
+
+
+def test_auto_goes_on_without_a_card_while_it_is_full(stand_ins, rates, caplog):
+    opened = stand_ins()
+    rates(50)
+    with wm.gemm.Context(min_flops=0) as context:
+        context.matmul(A, B)
+        opened[0].free_bytes = lambda: 0
+        assert all(np.array_equal(context.matmul(A, B), A @ B) for _ in range(3))
+        del opened[0].free_bytes
+        context.matmul(A, B)
+    assert [each.flops // 300**3 for each in context.report()] == [4, 6]
+    assert caplog.text.count("products run without this card") == 1
+
+
+def test_auto_passes_over_a_card_that_cannot_start(stand_ins, rates, caplog):
+    rates(50)
+
     def kind(label):
         if label == "cuda:0":
             raise DeviceMemoryError("cuda:0: it is out of memory")
@@ -167,7 +238,8 @@ def test_the_queue_gives_each_element_once_and_never_the_last_to_the_slow(m, n, 
     assert (c == 1).all() and queue.take() is None
 
 
-def test_where_products_go(stand_ins, monkeypatch):
+def test_where_products_go(stand_ins, rates, monkeypatch):
+    rates(50)
     opened = stand_ins()
     monkeypatch.setattr(dispatcher, "MIN_FLOPS", 10**6)
     monkeypatch.setattr(dispatcher, "_START_FLOPS", 10**8)
@@ -286,6 +358,8 @@ def test_a_full_card_is_found_before_anything_is_written(stand_ins):
     with wm.gemm.Context(device="cuda", min_flops=0) as context, pytest.raises(wm.DeviceError):
         context.dgemm(1, A, B, 2, c)
     assert np.array_equal(c, A)
+    with wm.gemm.Context(min_flops=0) as context:
+        assert np.array_equal(context.dgemm(1, A, B, 2, c), A @ B + 2 * A)
 
 
 LIVES = """

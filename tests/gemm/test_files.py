@@ -17,8 +17,8 @@ import warpmath as wm
 from warpmath.cli.main import main
 from warpmath.gemm import crew, files
 
-from matrices import numbers
-from support import warpmath
+from matrices import numbers, stored
+from support import finish, start, warpmath
 
 A, B, C = numbers(np.random.default_rng(0), (3, 60, 60))
 WORDS = ("gemm", "A.npy", "B.npy", "-o", "C.npy")
@@ -196,3 +196,43 @@ def test_a_signal_leaves_the_old_output(number):
     else:
         assert child.returncode == 128 + number and "C.npy was not changed" in err
         assert not json.loads(out)["complete"] and is_untouched()
+
+
+@pytest.mark.parametrize("shape", [(70, 50, 90), (1, 200, 1), (200, 1, 130), (3, 400, 2)])
+@pytest.mark.parametrize("letters", ["NN", "TN", "NC", "CT"])
+@pytest.mark.parametrize("order", "CF")
+def test_large_inputs_are_read_in_tiles(label, tmp_path, monkeypatch, shape, letters, order):
+    monkeypatch.setattr(files, "_WHOLE_BYTES", 0)
+    (m, k, n), rng = shape, np.random.default_rng(1)
+    a, b = numbers(rng, (m, k), np.complex64), numbers(rng, (k, n), np.complex64)
+    paths = [tmp_path / f"{name}.npy" for name in "abc"]
+    for path, values, letter, kind in zip(paths, (a, b), letters, ("<c8", ">c8"), strict=False):
+        np.save(path, stored(values, letter).astype(kind, order))
+    options = {"trans_a": letters[0], "trans_b": letters[1], "device_memory": 20_000}
+    wm.gemm.multiply_files(*paths, **options, device=label, min_flops=0)
+    assert np.array_equal(np.load(paths[2]), a @ b)
+
+
+CHANGING = """
+import os, sys, numpy as np
+from warpmath.devices.blas import CpuMultiplier
+from warpmath.gemm import files
+
+def change(self, call):
+    CpuMultiplier._run = real
+    {}
+    real(self, call)
+
+files._WHOLE_BYTES, real, CpuMultiplier._run = 0, CpuMultiplier._run, change
+"""
+
+
+@pytest.mark.parametrize("change", ["os.truncate('A.npy', 200)", "np.save('A.npy', np.eye(300))"])
+def test_an_input_that_changes_meanwhile_is_an_error(tmp_path, change):
+    np.save(tmp_path / "A.npy", np.ones((300, 300)))
+    os.utime(tmp_path / "A.npy", (0, 0))
+    words = ["gemm", "A.npy", "A.npy", "-o", "D.npy", "--device", "cpu", "--device-memory", "100kB"]
+    before = {*tmp_path.iterdir()}
+    done = finish(start(*words, prelude=CHANGING.format(change), cwd=tmp_path))
+    assert done.returncode == 1 and "A.npy was changed or cut short" in done.stderr
+    assert {*tmp_path.iterdir()} == before

@@ -48,6 +48,8 @@ class Gemm(NamedTuple):
 class Multiplier(Protocol):
     label: str
     name: str
+    threads: int | None
+    """Those of the CPU's BLAS, if they are limited."""
     most_queued: int
     """Products that keep it busy. A stop waits for them all."""
     lane_bytes: int

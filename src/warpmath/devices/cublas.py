@@ -45,6 +45,7 @@ def library(majors: tuple[int, ...] = tuple(toolkits.TOOLKITS)) -> ctypes.CDLL:
 
 
 class CardMultiplier:
+    threads: int | None = None
     most_queued = 3
     lane_bytes = 16 << 20  # Smaller copies queue for Python's lock, and pinning more is slow.
 

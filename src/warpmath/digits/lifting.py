@@ -21,6 +21,7 @@ _CARD_ROOTS, _THREAD_ROOTS = 1024, 16_384  # For each of a device's `wave_items`
 _LEAST_CAPACITY, _FILL = 4096, 0.8
 _TABLE_BYTES = 48 << 20  # For one unit.
 _MOST_ITEMS = 1 << 31
+_LAUNCH_CLASSES = 1 << 20  # That `grow` tries at most, for each of a device's `wave_items`.
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Lifter:
         stage, tree = space.stage, space.tree
         k, m = stage.node_depth, plan.root_depth
         self._space, self._plan, self._pacer = space, plan, Pacer()
+        self._growth_pacer = Pacer.on(space.device, _LAUNCH_CLASSES * space.device.wave_items)
         self._s_circle, self._t_circle = Circle(tree, m, k - m), Circle(tree, k, plan.table_digits)
         self.seed_depth = max(stage.item_depth, plan.table_digits, k - m, 1)
         self._levels = self._plan_levels(shape)
@@ -83,12 +85,13 @@ class Lifter:
         space, counter = self._space, np.zeros(1, np.uint64)
         period = wide(space.tree.question.period(level.depth))
         while True:
-            size, counter[0] = min(count, level.parents), 0
-            capacity = min(level.capacity, size * level.fan)
-            children = space.room(f"depth {level.to}", capacity * space.radix.node_bytes)
-            counted = space.put("grown", counter)
-            shared = (period, level.powers, level.packed)
-            space.launch("grow", size * level.fan, parents, *shared, children, capacity, counted)
+            counter[0] = 0
+            with self._growth_pacer.launch(min(count, level.parents), level.fan) as size:
+                capacity = min(level.capacity, size * level.fan)
+                children = space.room(f"depth {level.to}", capacity * space.radix.node_bytes)
+                counted = space.put("grown", counter)
+                given = (parents, period, level.powers, level.packed, children, capacity, counted)
+                space.launch("grow", size * level.fan, *given)
             counted.read_into(counter)
             if counter[0] <= capacity:
                 return children, size, int(counter[0])

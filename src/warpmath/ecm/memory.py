@@ -8,7 +8,7 @@ from warpmath.ecm.wheel import Wheel
 
 _GPU_TABLE_BYTES = 16 << 30  # Larger tables gain under 1%.
 _CPU_GROUP_TABLE_BYTES = 4 << 20  # One vector's tables should stay in the core's share of cache.
-_GPU_TABLE_WORK = 1 << 26  # Slots times a thread's rows and limbs: a table is one launch.
+_GPU_TABLE_WORK = 1 << 26  # Slots times a thread's rows and limbs, which its time goes by.
 _LEAST_SLOTS = 4
 _GOOD_ENOUGH = 0.9
 

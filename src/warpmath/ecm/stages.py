@@ -8,9 +8,10 @@ from contextlib import ExitStack, nullcontext
 import gmpy2
 import numpy as np
 from gmpy2 import mpz
+from numpy.typing import NDArray
 
 from warpmath.arith.small_factors import without
-from warpmath.devices.base import CUDA, Buffer
+from warpmath.devices.base import CUDA
 from warpmath.ecm import costs, pairing, scalar
 from warpmath.ecm.batch import Batch, Table
 from warpmath.ecm.bisection import Bisection
@@ -23,6 +24,8 @@ from warpmath.jobs.pacing import Pacer
 from warpmath.jobs.units import Record, Snapshot
 
 _REPLAY_PAIRS = 2
+_CARRIED_SLOTS = 5  # `Carried` in kernels/stage2.h
+_TABLE_STEPS = 16  # In a launch at least, since each one begins with a short ladder.
 
 Launches = Generator[list[Hit], None, None]
 """Yields after each launch, with any new finds."""
@@ -43,7 +46,7 @@ class Stages:
         """The lanes whose curve could not be built, because an inversion met a factor."""
         self.bisection: Bisection | None = None
         """Of the lanes that found all of N, once backup.py has begun on them."""
-        self._pacer = Pacer()
+        self._pair_pacer, self._table_pacer = Pacer(), Pacer()
 
     @property
     def covered(self) -> int:
@@ -148,21 +151,25 @@ class Stages:
         on_gpu = batch.layout.isa == CUDA
         with ExitStack() as resources:
             # A GPU's warps move through a table together. A core keeps to one group's part.
-            babies, giants, scratch = (
+            babies, giants, *room = (
                 resources.enter_context(batch.table(size, by_group=not on_gpu))
-                for size in (wheel.babies, wheel.giants, max(wheel.babies, wheel.giants))
+                for size in (
+                    wheel.babies,
+                    wheel.giants,
+                    max(wheel.babies, wheel.giants),
+                    _CARRIED_SLOTS,
+                )
             )
             blocks = pairing.blocks(wheel, self.covered, self.b2)
             if on_gpu:
                 blocks = _one_ahead(blocks, resources.enter_context(ThreadPoolExecutor(1)))
             terms = wheel.baby_terms
             is_baby = np.gcd(np.arange(terms.start, terms.stop, terms.step), wheel.stride) == 1
-            wanted = resources.enter_context(batch.shared(is_baby))
-            yield self._tabulate(terms, wanted, babies, scratch)
+            yield from self._tabulate(terms, is_baby, babies, *room)
             for number, block in enumerate(blocks):
                 if self.divisors.retired.all():
                     break
-                yield self._tabulate(block.giants, 0, giants, scratch)
+                yield from self._tabulate(block.giants, None, giants, *room)
                 replay = number == 0 or self.checks.affordable
                 yield from self._multiply(block, giants, babies, replay)
                 hits = self.conclude(stage=2)
@@ -177,18 +184,27 @@ class Stages:
         return self.divisors.harvest(stage)
 
     def _tabulate(
-        self, terms: range, wanted: Buffer | int, out: Table, scratch: Table
-    ) -> list[Hit]:
-        first, second = abs(terms.start), abs(terms.start + terms.step)
-        arguments = (bytes(out), bytes(scratch), wanted, first, second, terms.step, len(terms))
-        hits: list[Hit] = []
+        self, terms: range, is_kept: NDArray[np.bool_] | None, out: Table, *room: Table
+    ) -> Launches:
+        """`room` is the scratch table, and the one that is carried from launch to launch."""
+        batch, first, second = self.batch, abs(terms.start), abs(terms.start + terms.step)
+        # The slots that are filled before each step, on the way out and on the way back.
+        filled = np.cumsum(np.r_[0, np.ones(len(terms), int) if is_kept is None else is_kept])
+        filled = np.r_[filled, np.arange(filled[-1] - 1, 0, -1)]
         self.divisors.set_aside()
-        while True:
-            self.batch.launch("progression", *arguments)
-            self.batch.tally += 1
-            hits += self.divisors.harvest(stage=2)
-            if not self.divisors.set_aside():
-                return hits
+        with nullcontext(0) if is_kept is None else batch.shared(is_kept) as wanted:
+            arguments = (*map(bytes, (out, *room)), wanted, first, second, terms.step, len(terms))
+            done, total = 0, len(filled)
+            while done < total:
+                with self._table_pacer.launch(-(-(total - done) // _TABLE_STEPS)) as turns:
+                    end = min(total, done + turns * _TABLE_STEPS)
+                    batch.launch("progression", *arguments, done, end, int(filled[done]))
+                has_inverted = done < len(terms) <= end
+                batch.tally, done = batch.tally + end - done + has_inverted, end
+                hits = self.divisors.harvest(stage=2) if has_inverted else []
+                if has_inverted and self.divisors.set_aside():
+                    done = 0
+                yield hits
 
     def _multiply(
         self, block: pairing.Block, giants: Table, babies: Table, replay: bool
@@ -198,7 +214,7 @@ class Stages:
         with batch.shared(block.pairs) as pairs:
             arguments = (bytes(giants), bytes(babies), pairs)
             while done < unreplayed:
-                with self._pacer.launch(unreplayed - done) as count:
+                with self._pair_pacer.launch(unreplayed - done) as count:
                     batch.launch("multiply_pairs", *arguments, done, done + count)
                 done += count
                 batch.tally += count

@@ -1,6 +1,6 @@
 """A formula modulo each prime of a batch, on a device."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -14,14 +14,15 @@ from warpmath.factorial.tensor import TensorReducer
 from warpmath.factorial.trees import TreeReducer
 from warpmath.factorial.work import Work, share
 from warpmath.factorial.workspace import Batch, Workspace, read
+from warpmath.jobs.pacing import Pacer
 
 # Making a product's pieces takes as long as multiplying it out for about so many primes, on each
 # thread of the CPU or on a card. Up to then, it is multiplied out.
 DIRECT_CPU_PRIMES, DIRECT_GPU_PRIMES = 48, 4096
-_CPU_LAUNCH_FACTORS, _GPU_LAUNCH_FACTORS = 1 << 27, 1 << 20  # For each item of a wave.
+_CPU_LAUNCH_FACTORS, _GPU_LAUNCH_FACTORS = 1 << 27, 1 << 20  # At most, for each item of a wave.
 _LEAST_SLICE, _MOST_SLICES = 1 << 10, 1 << 12
-# Words of a formula's exponents and constants, for each item of a wave.
-_CPU_LAUNCH_WORDS, _GPU_LAUNCH_WORDS, _LEAST_LAUNCH_WAVES = 1 << 20, 1 << 14, 8
+# Words of a formula's exponents and constants, at most, for each item of a wave.
+_CPU_LAUNCH_WORDS, _GPU_LAUNCH_WORDS = 1 << 20, 1 << 17
 
 
 class _Place(NamedTuple):
@@ -42,6 +43,11 @@ class Evaluator:
         self._primes_met = Counter[Product]()
         threads = space.device.wave_items
         self._few = DIRECT_GPU_PRIMES if space.is_card else DIRECT_CPU_PRIMES * threads
+        factors = _GPU_LAUNCH_FACTORS if space.is_card else _CPU_LAUNCH_FACTORS
+        self._factor_pacer = Pacer.on(space.device, factors * threads)
+        # A word of an exponent takes far longer than one of a constant, so formulas share no pace.
+        words = _GPU_LAUNCH_WORDS if space.is_card else _CPU_LAUNCH_WORDS
+        self._word_pacers = defaultdict[bytes, Pacer](lambda: Pacer.on(space.device, words))
 
     def values(self, formula: Formula, batch: Batch, notes: Notes) -> Work[Buffer]:
         """Where a prime divides one of the formula's divisors, the value is 0."""
@@ -67,14 +73,15 @@ class Evaluator:
         space, (program, words) = self._space, formula.encoded
         given = (space.upload("program", program), len(program), space.upload("words", words))
         values = space.buffer("values", batch.size)
-        each = _GPU_LAUNCH_WORDS if space.is_card else _CPU_LAUNCH_WORDS
-        most = space.device.wave_items * max(_LEAST_LAUNCH_WAVES, each // len(words))
-        for done in range(0, batch.size, most):
+        pacer, wave, done = self._word_pacers[program.tobytes()], space.device.wave_items, 0
+        while left := batch.size - done:
             if done:
                 yield done / batch.size
             primes, rows, out = (x.address + 8 * done for x in (batch.primes, products, values))
-            count = min(most, batch.size - done)
-            space.launch("evaluate", count, primes, batch.size, rows, *given, out)
+            with pacer.launch(-(-left // wave), len(words)) as waves:
+                count = min(waves * wave, left)
+                space.launch("evaluate", count, primes, batch.size, rows, *given, out)
+            done += count
         return values
 
     def _residues(
@@ -108,14 +115,16 @@ class Evaluator:
         self, factors: range, batch: Batch, row: int, start: int, note: _Note
     ) -> Work[None]:
         space, wave = self._space, self._space.device.wave_items
-        each = _GPU_LAUNCH_FACTORS if space.is_card else _CPU_LAUNCH_FACTORS
-        size = max(1, min(each * wave // batch.size, each * _MOST_SLICES))
-        for done in range(start, len(factors), size):
+        # Primes that are too few to fill the device take as long as that many would.
+        done, cost = start, max(batch.size, wave // _MOST_SLICES)
+        while done < len(factors):
             yield done / len(factors)
-            some = factors[done : done + size]
-            slices = min(-(-8 * wave // batch.size), -(-len(some) // _LEAST_SLICE), _MOST_SLICES)
-            parts = space.buffer("parts", slices * batch.size)
-            given = (batch.primes, batch.size, slices, some.start, some.step, len(some), parts)
-            space.launch("multiply", slices * batch.size, *given)
-            space.launch("gather", batch.size, batch.primes, parts, batch.size, slices, row)
-            note(_Place("factors", done + len(some)))
+            with self._factor_pacer.launch(len(factors) - done, cost) as size:
+                some = factors[done : done + size]
+                slices = min(-(-8 * wave // batch.size), -(-size // _LEAST_SLICE), _MOST_SLICES)
+                parts = space.buffer("parts", slices * batch.size)
+                given = (batch.primes, batch.size, slices, some.start, some.step, size, parts)
+                space.launch("multiply", slices * batch.size, *given)
+                space.launch("gather", batch.size, batch.primes, parts, batch.size, slices, row)
+            done += size
+            note(_Place("factors", done))

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpmath.devices.base import Buffer, Device
+from warpmath.devices.base import Buffer, Device, Module
 from warpmath.factorial import programs
 from warpmath.factorial.pieces import Piece, Reached, Stock, piece_bits, pieces, sections
 from warpmath.factorial.products import Product
 from warpmath.factorial.work import Work, share
 from warpmath.factorial.workspace import Batch, Workspace
+from warpmath.jobs.pacing import Pacer
 
 SHELF_BYTES = 16 << 20  # A launch reads no more, so that it stays in the second level of cache.
 _BLOCK_THREADS = 128
 _WAVES = 8  # With fewer blocks than so many for each multiprocessor, the pieces are shared out.
-# Bytes of pieces times bytes of primes, for each thread of a wave: a quarter of a second.
+# Bytes of pieces times bytes of primes, for each thread of a wave: an H100's quarter second.
 _LAUNCH_PRODUCTS = 1 << 33
 _SLOWNESS_WITHOUT_TENSOR_CORES = 128
 _PIECES_A_PAUSE = 64
@@ -30,6 +31,7 @@ class Shelf(NamedTuple):
 
 
 def slowness(card: Device) -> int:
+    """A guess, by which units are sized. The GTX 16 series has no tensor cores either."""
     return 1 if programs.architecture(card) >= 75 else _SLOWNESS_WITHOUT_TENSOR_CORES
 
 
@@ -38,7 +40,7 @@ class TensorReducer:
         self._space, self._shape = space, programs.TENSOR
         self._stocks: dict[Product, Stock[Shelf]] = {}
         self._room = space.device.memory_bytes() / 2
-        self._launch_products = _LAUNCH_PRODUCTS // slowness(space.device) * space.device.wave_items
+        self._pacer = Pacer.on(space.device, _LAUNCH_PRODUCTS * space.device.wave_items)
 
     def multiply(
         self, product: Product, some: list[range], batch: Batch, values: int, reached: Reached
@@ -61,32 +63,44 @@ class TensorReducer:
     def _multiply(
         self, shelves: Iterator[Shelf | None], size_bytes: float, batch: Batch, values: int
     ) -> Work[None]:
-        piece_bytes, width, done = self._shape.piece_bytes, programs.prime_bytes(batch.bound), 0
-        most = max(1, self._launch_products // (piece_bytes * width * batch.size))
+        piece_bytes, width, done = self._shape.piece_bytes, programs.prime_bytes(batch.bound), 0.0
+        module = self._space.device.load(programs.tensor_source(self._shape, width))
+        # Primes are taken in groups that fill the card, if one piece for all of them is too much.
+        group = min(batch.size, self._space.device.wave_items)
+        groups, cost = range(0, batch.size, group), piece_bytes * width * group
         for shelf in shelves:
             yield done / size_bytes
-            if shelf is None:
-                continue
-            for first in range(0, shelf.size, most):
-                count = min(most, shelf.size - first)
-                self._launch(shelf, first, count, batch, values)
-                done += count * piece_bytes
-                yield done / size_bytes
+            first = 0
+            while shelf and first < shelf.size:
+                some = range(first, shelf.size)[: self._pacer.turns(cost * len(groups))]
+                left = groups
+                while left:
+                    with self._pacer.launch(len(left), cost * len(some)) as count:
+                        primes = range(left.start, min(batch.size, left.start + count * group))
+                        self._launch(module, shelf, some, batch, primes, values)
+                    left = left[count:]
+                    done += len(some) * piece_bytes * len(primes) / batch.size
+                    yield done / size_bytes
+                first = some.stop
 
-    def _launch(self, shelf: Shelf, first: int, count: int, batch: Batch, values: int) -> None:
+    def _launch(
+        self, module: Module, shelf: Shelf, some: range, batch: Batch, primes: range, values: int
+    ) -> None:
+        """`some` and `primes` are places on the shelf and in the batch."""
         space, shape, width = self._space, self._shape, programs.prime_bytes(batch.bound)
-        block_primes = _BLOCK_THREADS // 4 * shape.sets_for(width)
-        items = -(-batch.size // block_primes) * _BLOCK_THREADS
-        slices = min(count, -(-_WAVES * space.device.wave_items // items))
-        parts = space.buffer("parts", slices * batch.size)
-        integers = shelf.pieces.address + first * shape.piece_bytes
-        space.device.load(programs.tensor_source(shape, width)).launch(
+        block_primes, size = _BLOCK_THREADS // 4 * shape.sets_for(width), len(primes)
+        items = -(-size // block_primes) * _BLOCK_THREADS
+        slices = min(len(some), -(-_WAVES * space.device.wave_items // items))
+        parts = space.buffer("parts", slices * size)
+        integers = shelf.pieces.address + some.start * shape.piece_bytes
+        moduli, row = (address + 8 * primes.start for address in (batch.primes.address, values))
+        module.launch(
             "reduce",
             items * slices,
-            *(batch.primes, batch.size, items, slices),
-            *(integers, shelf.exponents.address + 4 * first, count, parts),
+            *(moduli, size, items, slices),
+            *(integers, shelf.exponents.address + 4 * some.start, len(some), parts),
         )
-        space.launch("gather", batch.size, batch.primes, parts, batch.size, slices, values)
+        space.launch("gather", size, moduli, parts, size, slices, row)
 
     def _shelves(self, product: Product, is_kept: bool, section: range) -> Iterator[Shelf | None]:
         piece_bytes, number = self._shape.piece_bytes, 0

@@ -1,5 +1,6 @@
 """A family modulo each prime of a batch: the host's side of kernels/family.h."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -15,11 +16,12 @@ from warpmath.factorial.pieces import MOST_SIEVED_STEP
 from warpmath.factorial.products import PRIMORIAL, Product, Words, prime_segments
 from warpmath.factorial.work import Work, share
 from warpmath.factorial.workspace import Batch, Workspace, read
+from warpmath.jobs.pacing import Pacer
 from warpmath.jobs.units import Record
 
 SPARE_HITS = 1 << 17  # Beyond one for each prime, which is the most that a single step can give.
 MOST_STEPS = 1 << 21  # Of one prime in a launch.
-_CPU_LAUNCH_STEPS, _GPU_LAUNCH_STEPS = 1 << 28, 1 << 22  # For each item of a wave.
+_CPU_LAUNCH_STEPS, _GPU_LAUNCH_STEPS = 1 << 28, 1 << 22  # At most, for each item of a wave.
 _CHAIN_STEPS = 32  # Starting a chain costs as much as so many.
 
 
@@ -48,6 +50,10 @@ class Walker:
     def __init__(self, space: Workspace, evaluator: Evaluator, family: Family) -> None:
         self._space, self._evaluator, self._step = space, evaluator, family.step or 1
         self._chains = [(Formula.of(some.start), some) for some in chains(family)]
+        each = _GPU_LAUNCH_STEPS if space.is_card else _CPU_LAUNCH_STEPS
+        self._pacers = defaultdict[programs.FamilyShape, Pacer](
+            lambda: Pacer.on(space.device, each * space.device.wave_items)
+        )
         self._listed: Buffer | int = 0
         self._last_listed = family.ns[-1] if family.step == PRIMORIAL else None
         if family.step == PRIMORIAL:
@@ -99,23 +105,26 @@ class Walker:
         """A launch takes whole chains or a part of one. One that overflows is redone shorter."""
         space, ns, members = self._space, some.ns, some.members
         launch = space.device.load(programs.family_source(shape)).launch
-        each = _GPU_LAUNCH_STEPS if space.is_card else _CPU_LAUNCH_STEPS
-        steps = most = max(1, min(MOST_STEPS, each * space.device.wave_items // batch.size))
+        # Primes that are too few to fill the device take as long as that many would.
+        cost = max(batch.size, space.device.wave_items * shape.primes)
+        pacer, most = self._pacers[shape], MOST_STEPS
         starts, before, after = (space.buffer(x, batch.size) for x in ("starts", "before", "after"))
         length, capacity = len(ns[:: self._step]) + _CHAIN_STEPS, batch.size + SPARE_HITS
         while done < len(members):
-            is_new = low == ns.start
+            is_new, steps = low == ns.start, min(most, pacer.turns(cost))
             count = min(max(1, steps // length), len(members) - done) if is_new else 1
             stop = min(ns.stop, low + steps * self._step)
-            hits, found = space.listing(
-                *("hits", capacity, launch, "walk", -(-batch.size // shape.primes)),
-                *(batch.primes, batch.size, starts if is_new else before, after, self._listed),
-                *(self._step, members[done], count, low, stop),
-            )
+            taken = min(steps, count * (len(range(low, stop, self._step)) + _CHAIN_STEPS))
+            with pacer.launch(taken, cost):
+                hits, found = space.listing(
+                    *("hits", capacity, launch, "walk", -(-batch.size // shape.primes)),
+                    *(batch.primes, batch.size, starts if is_new else before, after, self._listed),
+                    *(self._step, members[done], count, low, stop),
+                )
             if found > capacity:
-                steps = max(1, min(steps, count * length) // 2)
+                most = max(1, min(steps, count * length) // 2)
                 continue
-            steps = min(most, 2 * steps) if 4 * found < capacity else steps
+            most = min(MOST_STEPS, 2 * most) if 4 * found < capacity else most
             before, after = after, before
             done, low = (
                 (done + count, ns.start) if stop > members[done + count - 1] else (done, stop)

@@ -1,15 +1,17 @@
 """A device with the common kernels, and with buffers that last from one unit to the next."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmath.devices.base import CUDA, Buffer, Device, pack
+from warpmath.devices.base import CUDA, Argument, Buffer, Device, pack
 from warpmath.devices.scratch import Scratch
 from warpmath.factorial.products import Words
 from warpmath.factorial.programs import common_source
+from warpmath.jobs.pacing import Pacer
 
 
 class Batch(NamedTuple):
@@ -26,6 +28,7 @@ class Workspace:
         self.device, self.is_card = device, device.isa == CUDA
         self.launch = device.load(common_source(device.isa)).launch
         self._scratch = Scratch(device)
+        self._pacers = defaultdict[str, Pacer](Pacer)
 
     def buffer(self, name: Hashable, words: int) -> Buffer:
         """The buffer of this name. It loses its contents if it has to grow."""
@@ -48,6 +51,16 @@ class Workspace:
         entries, counter = self.buffer(name, capacity), self.upload("count", np.zeros(1, np.uint64))
         launch(*arguments, pack((entries, capacity, counter)))
         return entries, int(read(counter, 1)[0])
+
+    def launch_in_parts(
+        self, kernel: str, items: int, start: Callable[[int], tuple[Argument, ...]], *rest: Argument
+    ) -> None:
+        """For a kernel whose items take like times. `start` gives a part's first arguments."""
+        done, wave, pacer = 0, self.device.wave_items, self._pacers[kernel]
+        while left := items - done:
+            with pacer.launch(-(-left // wave)) as waves:
+                self.launch(kernel, min(left, waves * wave), *start(done), *rest)
+            done += min(left, waves * wave)
 
     def close(self) -> None:
         self._scratch.close()

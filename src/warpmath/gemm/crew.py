@@ -16,7 +16,7 @@ from warpmath.gemm.pipeline import Stopped
 from warpmath.gemm.tiles import TileQueue
 from warpmath.gemm.worker import Worker
 
-Task = Callable[[threading.Event], None]
+Task = Callable[[threading.Event], object]
 """It ends soon after the event is set."""
 Watch = Callable[[int], None]
 """Is told the flops done so far, now and then. It may raise to stop the work."""
@@ -57,18 +57,20 @@ def rank(
     """Those that take whole tiles, and each slower one's share of the whole rate."""
     if len(workers) == 1:
         return [*workers], {}
-    rates: dict[Worker, float] = {}
-
-    def measure(worker: Worker, stop: threading.Event) -> None:
-        rates[worker] = worker.rate(dtype)
-
-    for worker in workers:  # One at a time, since they may share a card or the cores.
-        together([partial(measure, worker)], [worker])
+    # One at a time, since they may share a card or the cores.
+    rates = {worker: measure(worker, dtype) for worker in workers}
     best, whole = max(rates.values()), sum(rates.values())
     fast = [w for w in workers if rates[w] >= best * (1 if w.label == "cpu" else _PEER_RATE)]
     budgets = {worker: worker.budget() for worker in fast}
     leaders = [w for w in fast if budgets[w] >= _PEER_MEMORY * max(budgets.values())]
     return leaders, {w: rate / whole for w, rate in rates.items() if w not in leaders}
+
+
+def measure(worker: Worker, dtype: np.dtype[Any]) -> float:
+    """Its rate. The trial has a thread of its own, so that no KeyboardInterrupt lands within it."""
+    if not worker.is_measured(dtype):
+        together([lambda stop: worker.rate(dtype)], [worker])
+    return worker.rate(dtype)
 
 
 def least_budget(workers: Sequence[Worker]) -> int:

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -26,6 +26,10 @@ from warpmath.gemm.worker import Usage, Worker
 MIN_FLOPS = 10**9  # Near where an H100 overtakes 16 cores: see `warpmath bench gemm`.
 _LEAST_FLOPS_A_BYTE = 6  # Below this, the CPU multiplies as fast as it could copy for a card.
 _START_FLOPS = 2 * 10**11  # What a CPU does while a card and cuBLAS start.
+_UNPACED_FLOPS = 10**10  # The slowest card does these in a quarter of a second.
+_NEGLIGIBLE_RATE = 0.1  # A device with less than this much of the others' rate is left idle.
+_FAST_CARDS = 2  # Times the CPU's rate.
+_SHARING_EFFICIENCY = 0.9  # Shared work has smaller tiles, and an uneven end.
 _MOST_COPYING_THREADS, _LEAST_COPYING_THREADS = 16, 2  # For each card. More find no bandwidth.
 
 _log = logging.getLogger(__name__)
@@ -77,7 +81,7 @@ class Dispatcher:
         if cpu_threads is not None:
             cpu_threads = int(integer(cpu_threads, "cpu_threads", 0, MAX_THREADS))
         self._selection = Selection(device, cpu_threads or None)
-        self._shares = self._selection.kind == "all" and cpu_threads != 0
+        self._may_share = cpu_threads != 0
         self._blas_threads = cpu_threads or None
         self._is_closed = False
         self._start()
@@ -89,6 +93,7 @@ class Dispatcher:
         self._blas = CpuMultiplier(self._blas_threads)
         self._cpu = Worker(self._blas, self._copying_threads(1), *self._caps)
         self._cards: list[Worker] | None = None
+        self._passed_over: set[Worker] = set()
         self._flops_without_cards = 0
         self._lock, self._is_busy = threading.RLock(), False  # A signal's handler may call too.
         self._small_lock, self._small = threading.Lock(), (0, 0, 0.0)  # Count, flops, seconds.
@@ -119,27 +124,29 @@ class Dispatcher:
                 count, done, seconds = self._small
                 self._small = count + 1, done + flops, seconds + time.perf_counter() - started
         else:
-            with self.workers(flops, a.nbytes + b.nbytes + c.nbytes, resident) as workers:
+            size_bytes = a.nbytes + b.nbytes + c.nbytes
+            with self.workers(flops, size_bytes, request.dtype, resident) as workers:
                 crew.multiply(request.product(), workers, watch)
 
     @contextmanager
-    def workers(self, flops: int, size_bytes: int, resident: list[Any]) -> Iterator[list[Worker]]:
+    def workers(
+        self, flops: int, size_bytes: int, dtype: np.dtype[Any], resident: Sequence[Any] = ()
+    ) -> Iterator[list[Worker]]:
         """Sole use of those that suit work of this size. `resident` are its CuPy arrays."""
         with self._lock:
             self._check_open()
             if self._is_busy:
                 raise InputError("this context was called from within one of its own products")
-            chosen = self._choose(flops, size_bytes, resident)
-            # Beside a card, the CPU leaves half of its cores to the copying.
-            is_shared = len(chosen) > 1
-            half = max(1, self._selection.threads // 2)
-            self._blas.threads = half if is_shared else self._blas_threads
             try:
-                self._is_busy = True
+                self._is_busy, self._blas.threads = True, self._blas_threads
+                chosen = self._choose(flops, size_bytes, dtype, resident)
+                for card in chosen if flops > _UNPACED_FLOPS else ():
+                    if card is not self._cpu:
+                        crew.measure(card, dtype)
                 yield chosen
             finally:
                 self._is_busy = False
-                for worker in chosen:
+                for worker in (self._cpu, *(self._cards or ())):
                     worker.rest()
                 if self._is_closed:
                     self._owned.close()
@@ -157,15 +164,50 @@ class Dispatcher:
             if not self._is_busy:
                 self._owned.close()
 
-    def _choose(self, flops: int, size_bytes: int, resident: list[Any]) -> list[Worker]:
+    def _choose(
+        self, flops: int, size_bytes: int, dtype: np.dtype[Any], resident: Sequence[Any]
+    ) -> list[Worker]:
+        """It also sets the CPU's threads, if that is to share the work."""
         if resident:  # The card that has the data does it all.
             place = arrays.location(max(resident, key=lambda array: array.size))[0]
             if holders := [card for card in self._started_cards() if card.label == place]:
                 return holders[:1]
         elif not self._repays_a_card(flops, size_bytes):
             return [self._cpu]
-        cards = self._started_cards()
-        return [*cards, self._cpu] if self._shares or not cards else cards
+        if self._selection.kind == "cuda":
+            return self._started_cards()
+        if not (rates := self._card_rates(dtype)):
+            return [self._cpu]
+        cards, on_cards = [*rates], sum(rates.values())
+        if not self._may_share:
+            return cards
+        on_cpu, is_auto = crew.measure(self._cpu, dtype), self._selection.kind == "auto"
+        if is_auto and on_cpu < _NEGLIGIBLE_RATE * on_cards:
+            return cards
+        if is_auto and on_cards < _NEGLIGIBLE_RATE * on_cpu:
+            return [self._cpu]
+        # The CPU leaves half of its cores to the copying for fast cards, and one for each slow one.
+        threads = self._selection.threads
+        copying = threads - threads // 2 if on_cards > _FAST_CARDS * on_cpu else len(cards)
+        self._blas.threads = max(1, threads - copying)
+        shared = _SHARING_EFFICIENCY * (on_cards + crew.measure(self._cpu, dtype))
+        if not is_auto or shared > max(on_cards, on_cpu):
+            return [*cards, self._cpu]
+        self._blas.threads = self._blas_threads
+        return cards if on_cards > on_cpu else [self._cpu]
+
+    def _card_rates(self, dtype: np.dtype[Any]) -> dict[Worker, float]:
+        """Of the cards that have room just now. The others are left out, with one notice each."""
+        rates = {}
+        for card in self._started_cards():
+            try:
+                card.budget()
+                rates[card] = crew.measure(card, dtype)
+            except DeviceError as error:
+                if card not in self._passed_over:
+                    _log.warning("%s; products run without this card meanwhile", error)
+                    self._passed_over.add(card)
+        return rates
 
     def _repays_a_card(self, flops: int, size_bytes: int) -> bool:
         if self._min_flops is not None:

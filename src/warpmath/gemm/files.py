@@ -4,13 +4,13 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from warpmath.errors import InputError
 from warpmath.files import FilePath, outfile
-from warpmath.gemm import direct, npy, operands
+from warpmath.gemm import crew, direct, npy, operands
 from warpmath.gemm.dispatcher import Dispatcher
 from warpmath.gemm.operands import Array, Request, Transpose
 from warpmath.gemm.settings import Amount
@@ -18,6 +18,7 @@ from warpmath.gemm.worker import Usage
 from warpmath.jobs.events import Event, Progress
 
 _COPY_BYTES = 64 << 20
+_WHOLE_BYTES = 32 << 20  # Smaller inputs are read whole, and may then need no tiles.
 _RELEASE_SECONDS = 1.0
 
 
@@ -57,39 +58,60 @@ def multiply_files(
     """output = alpha op(a) op(b) + beta output. The file is replaced whole, or left as it was."""
     started = time.monotonic()
     names = os.fspath(a), os.fspath(b), os.fspath(output)
-    left, right = npy.read(names[0]), npy.read(names[1])
-    _check_output(*names)
-    is_update = operands.scalar(beta, "beta", is_complex=True) != 0
-    if is_update and not os.path.exists(output):
-        raise InputError(f"beta is not 0, so {names[2]} must exist")
-    request = operands.inputs(alpha, left, right, beta, trans_a, trans_b, names)
-    if is_update:
-        operands.check_target(request, npy.read(names[2]), names[2])
+    with ExitStack() as resources:
+        left, right = (resources.enter_context(closing(npy.read(name))) for name in names[:2])
+        _check_output(*names)
+        is_update = operands.scalar(beta, "beta", is_complex=True) != 0
+        if is_update and not os.path.exists(output):
+            raise InputError(f"beta is not 0, so {names[2]} must exist")
+        request = operands.inputs(alpha, left.array, right.array, beta, trans_a, trans_b, names)
+        sources = [left, right]
+        if is_update:
+            sources.append(resources.enter_context(closing(npy.read(names[2]))))
+            operands.check_target(request, sources[-1].array, names[2])
 
-    def check_cancel() -> None:
-        if cancel and cancel.is_set():
-            raise _Cancelled
+        def check() -> None:
+            if cancel and cancel.is_set():
+                raise _Cancelled
+            for source in sources:
+                source.check_unchanged()
 
-    complete = True
-    with closing(Dispatcher(device, device_memory, pinned_memory, threads, min_flops)) as devices:
-        try:
+        devices = Dispatcher(device, device_memory, pinned_memory, threads, min_flops)
+        resources.callback(devices.close)
+        complete = False
+        with suppress(_Cancelled):
             with outfile.replacing(output) as draft:
                 if is_update:
-                    _copy(names[2], draft, check_cancel)
+                    _copy(names[2], draft, check)
                 else:
                     npy.create(draft, request.shape, request.dtype)
                 with npy.updating(draft.name) as c:
                     if request.flops and request.alpha != 0:
-                        watch = _watch(request, [left, right, c], progress, check_cancel)
-                        devices.multiply(request._replace(c=c), watch)
+                        watch = _watch(request, c, progress, check)
+                        _multiply(devices, request._replace(c=c), left, right, watch)
                     elif is_update:  # A new draft holds zeros already.
-                        _scale(c, request.beta, check_cancel)
-                    check_cancel()
-        except _Cancelled:
-            complete = False
+                        _scale(c, request.beta, check)
+                    check()
+            complete = True
     usage = tuple(each for each in devices.report() if each.flops)
     seconds = time.monotonic() - started
     return Result(request.shape, request.dtype.name, request.flops, complete, usage, seconds)
+
+
+def _multiply(
+    devices: Dispatcher, request: Request, left: npy.Input, right: npy.Input, watch: crew.Watch
+) -> None:
+    a, b, c = request.a, request.b, request.c
+    if a.nbytes + b.nbytes <= _WHOLE_BYTES:
+        devices.multiply(request._replace(a=left.fetch(a), b=right.fetch(b)), watch)
+        return
+    product = request.product()
+    product = product._replace(
+        a=product.a._replace(place="file", fetch=left.fetch),
+        b=product.b._replace(place="file", fetch=right.fetch),
+    )
+    with devices.workers(request.flops, a.nbytes + b.nbytes + c.nbytes, request.dtype) as workers:
+        crew.multiply(product, workers, watch)
 
 
 def _check_output(a: str, b: str, output: str) -> None:
@@ -102,26 +124,26 @@ def _check_output(a: str, b: str, output: str) -> None:
                 raise InputError(f"the output would overwrite the input {name}: name another file")
 
 
-def _copy(name: str, draft: BinaryIO, check_cancel: Callable[[], None]) -> None:
+def _copy(name: str, draft: BinaryIO, check: Callable[[], None]) -> None:
     with open(name, "rb") as file:
         while block := file.read(_COPY_BYTES):
             draft.write(block)
-            check_cancel()
+            check()
     draft.flush()
 
 
-def _scale(c: Array, beta: complex, check_cancel: Callable[[], None]) -> None:
+def _scale(c: Array, beta: complex, check: Callable[[], None]) -> None:
     elements, step = c.reshape(-1, order="A"), _COPY_BYTES // c.itemsize
     for start in range(0, c.size, step):
         direct.scale(elements[start : start + step], beta)
-        check_cancel()
+        check()
 
 
 def _watch(
     request: Request,
-    maps: list[Array],
+    c: Array,
     progress: Callable[[Event], None] | None,
-    check_cancel: Callable[[], None],
+    check: Callable[[], None],
 ) -> Callable[[int], None]:
     started = released = time.monotonic()
 
@@ -129,13 +151,12 @@ def _watch(
         nonlocal released
         now = time.monotonic()
         if now > released + _RELEASE_SECONDS:
-            for array in maps:
-                npy.release(array)
+            npy.release(c)
             released = time.monotonic()
         if progress:
             rate = flops / (now - started)
             left = (request.flops - flops) / rate if flops else None
             progress(Progress("multiplying", flops / request.flops, rate / 1e9, "GFLOP", left))
-        check_cancel()
+        check()
 
     return watch

@@ -26,6 +26,7 @@ from warpmath.gemm.worker import Worker
 
 _DOUBLE = np.dtype(np.float64)
 _FACTOR_SLOTS = 2
+_LEAST_SHARE = 0.1  # Of the whole rate. A slower worker would hold up the end of each slab.
 _HOST_ELEMENTS = 32 << 20  # Of a slab that has to stay on the host.
 
 _log = logging.getLogger(__name__)
@@ -40,11 +41,16 @@ def contract(dispatcher: Dispatcher, factors: Doubles, tau: Doubles, out: Double
     slots = NO_SLOTS, Slots.holding(_FACTOR_SLOTS, q, v), Slots.holding(2 * TILE_SLOTS, x, v)
     plan = Plan(x, v, max(q, v * v), slots)
     flops = v**3 * (v + 1) * (q + 2 * x)
-    with dispatcher.workers(flops, factors.nbytes + 3 * tau.nbytes, []) as chosen:
-        workers = crew.rank(chosen, _DOUBLE)[0]
-        # For each c: L, tau twice, and W. Each of the four may be padded.
-        room = crew.least_budget(workers) // _DOUBLE.itemsize - plan.elements - 4 * pitch(65)
-        width = room // (v * (q + 2 * x + v))
+
+    def fitting(worker: Worker) -> int:
+        """Values of c. Each needs L, tau twice, and W, and each of the four may be padded."""
+        room = worker.budget() // _DOUBLE.itemsize - plan.elements - 4 * pitch(65)
+        return int(room // (v * (q + 2 * x + v)))
+
+    with dispatcher.workers(flops, factors.nbytes + 3 * tau.nbytes, _DOUBLE) as chosen:
+        workers, shares = crew.rank(chosen, _DOUBLE)
+        workers += [w for w, share in shares.items() if share >= _LEAST_SHARE and fitting(w) > 0]
+        width = min(map(fitting, workers))
         if width > 0:
             for slab in _slabs(factors, tau, out, width):
                 columns = iter(range(v))  # The workers' one queue.

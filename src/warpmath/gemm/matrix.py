@@ -5,6 +5,7 @@ A transpose is a view with its strides swapped, so nothing after this knows of B
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ class Matrix(NamedTuple):
     """It stands for the conjugate of what is stored."""
     array: Any = None
     """The same view as a NumPy or CuPy array. None for a worker's own memory."""
+    fetch: Callable[[Any], NDArray[Any]] | None = None
+    """For a file, which may shrink under its map: it reads the values of a part of `array`."""
 
     @staticmethod
     def of(array: Any, is_conjugate: bool = False) -> Matrix:

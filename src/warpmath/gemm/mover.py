@@ -72,7 +72,7 @@ class Mover:
         """`after` is the last product that reads what `twin` holds now."""
 
         def move(part: Any, staged: NDArray[Any], lane: int, address: int, size: int) -> None:
-            values = part if source.place == "cpu" else arrays.fetch(part)
+            values = part if source.place == "cpu" else (source.fetch or arrays.fetch)(part)
             if source.is_conjugate:
                 np.conjugate(values, out=staged)
             else:

@@ -1,10 +1,11 @@
-"""NumPy's .npy files, as memory maps."""
+"""NumPy's .npy files, in parts that are read on demand or through a memory map."""
 
 import errno
 import math
 import mmap
 import os
 import stat
+import weakref
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,17 +26,67 @@ _HEADER_READERS = {
 }
 
 
-def read(name: str) -> Array:
+def read(name: str) -> "Input":
     """Nothing is unpickled, and none of the data is read yet."""
     try:
         if name == "-" or not stat.S_ISREG(os.stat(name).st_mode):
             raise InputError(f"'{name}' must be a regular file, so that it can be read in tiles")
         with open(name, "rb") as file:
-            return _map(file, name, mmap.ACCESS_READ)
+            return Input(file, name)
     except (OSError, ValueError) as error:
         if isinstance(error, InputError):
             raise
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
+
+
+class Input:
+    """Its `array` serves only to describe views, and their values come from `fetch`.
+
+    Touching a map would be a bus error if another program had cut the file short.
+    """
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._name, self._version = name, _version(file.fileno())
+        self.array = _map(file, name, mmap.ACCESS_READ)
+        self._origin = self.array.ctypes.data - file.tell()
+        self._descriptor = os.dup(file.fileno())
+        self.close = weakref.finalize(self, os.close, self._descriptor)
+
+    def fetch(self, view: Array) -> Array:
+        """The values of a block of `array`, or of its transpose."""
+        (rows, columns), (stride, step), item = view.shape, view.strides, view.itemsize
+        if columns > 1 and step != item:
+            return self.fetch(view.T).T
+        start, row_bytes = view.ctypes.data - self._origin, columns * item
+        if stride <= 2 * row_bytes:  # One call with the gaps is quicker than one for each row.
+            self._read(data := np.empty((rows - 1) * stride + row_bytes, np.uint8), start)
+            return np.ndarray(view.shape, view.dtype, data, 0, (stride, item))
+        values = np.empty((rows, row_bytes), np.uint8)
+        for index, row in enumerate(values):
+            self._read(row, start + index * stride)
+        return values.view(view.dtype)
+
+    def check_unchanged(self) -> None:
+        if _version(self._descriptor) != self._version:
+            raise self._changed()
+
+    def _read(self, target: Array, start: int) -> None:
+        try:
+            count = os.preadv(self._descriptor, [target], start)
+        except OSError as error:
+            raise WarpmathError(f"cannot read {self._name}: {error.strerror}") from error
+        if not count:
+            raise self._changed()
+        if count < len(target):
+            self._read(target[count:], start + count)
+
+    def _changed(self) -> WarpmathError:
+        return WarpmathError(f"{self._name} was changed or cut short while it was being read")
+
+
+def _version(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns
 
 
 def create(draft: BinaryIO, shape: tuple[int, int], dtype: np.dtype[Any]) -> None:

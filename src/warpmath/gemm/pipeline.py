@@ -11,12 +11,15 @@ none can last for ever:
 
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from warpmath.devices.blas import Multiplier
-from warpmath.gemm.matrix import Matrix, Product
+from warpmath.gemm.matrix import Matrix, Product, pitch
 from warpmath.gemm.mover import Mover, Pending
 from warpmath.gemm.planner import Plan
 
@@ -60,11 +63,18 @@ def holds(multiplier: Multiplier, matrix: Matrix, is_output: bool = False) -> bo
 
 class Pipeline:
     def __init__(
-        self, multiplier: Multiplier, mover: Mover, tally: Tally, stop: threading.Event
+        self,
+        multiplier: Multiplier,
+        mover: Mover,
+        tally: Tally,
+        stop: threading.Event,
+        most_flops: Callable[[np.dtype[Any]], float],
     ) -> None:
+        """A step of more than `most_flops` is launched in strips, for a display's watchdog."""
+        self._most_flops = most_flops
         self._multiplier, self._mover, self._tally, self._stop = multiplier, mover, tally, stop
         self._prepared: deque[_Step] = deque()
-        self._launched: deque[tuple[_Step, Pending]] = deque()
+        self._launched: deque[tuple[Tally, Pending]] = deque()
 
     def run(self, tiles: Iterable[Product], plan: Plan, address: int, item_bytes: int) -> None:
         """The plan's slots start at `address`. Whatever happens, nothing runs on afterwards."""
@@ -137,21 +147,28 @@ class Pipeline:
         self._finish(step.uploads)
         if slot:
             self._finish(slot.copies)
-        self._retire(self._multiplier.most_queued - 1)
-        if self._stop.is_set():
-            raise Stopped
-        step.done = self._multiplier.multiply(step.product.as_blas())
-        self._launched.append((step, step.done))
+        (m, n, _), product = step.product.shape, step.product
+        rows, most = m, self._most_flops(product.c.dtype)
+        if product.flops > most:
+            rows = pitch(max(1, int(m * most / product.flops)))
+        for top in range(0, m, rows):
+            self._retire(self._multiplier.most_queued - 1)
+            if self._stop.is_set():
+                raise Stopped
+            strip = product if rows >= m else product.tile(top, rows, 0, n)
+            done = self._multiplier.multiply(strip.as_blas())
+            self._launched.append((Tally(step.is_last and top + rows >= m, strip.flops), done))
+        step.done = done
         if slot and step.is_last:
             tile = step.tile
             slot.copies = self._mover.download(tile.c, step.product.c, tile.beta, step.done)
 
     def _retire(self, most_left: int) -> None:
         while len(self._launched) > most_left:
-            step, done = self._launched.popleft()
+            work, done = self._launched.popleft()
             done.result()
-            self._tally.flops += step.product.flops
-            self._tally.tiles += step.is_last
+            self._tally.flops += work.flops
+            self._tally.tiles += work.tiles
 
     def _finish(self, copies: list[Pending]) -> None:
         while copies:

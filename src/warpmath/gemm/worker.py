@@ -1,6 +1,7 @@
 """One device's part in a context: its buffers, within the caps, and its counts."""
 
 import itertools
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -12,17 +13,20 @@ import numpy as np
 
 from warpmath.devices.base import Buffer
 from warpmath.devices.blas import Multiplier
+from warpmath.errors import DeviceMemoryError
 from warpmath.gemm import pipeline, planner
 from warpmath.gemm.matrix import Matrix, Product
 from warpmath.gemm.mover import Mover
 from warpmath.gemm.planner import NO_SLOTS, Plan, Problem
+from warpmath.jobs import pacing
 
 _HOST_BYTES = 512 << 20  # The CPU's tiles are as fast at this size, and a stop is prompt.
-_LEAST_HOST_BYTES = 8 << 20
+_LEAST_HOST_BYTES = _LEAST_CARD_BYTES = 8 << 20
 _DEFAULT_SHARE, _LARGEST_SHARE = 0.5, 0.9  # Of a card's free memory, without a cap and with one.
 _BUDGET_MULTIPLE = 64 << 20  # Free memory wavers. Rounding it lets plans be used again.
 _IDLE_BYTES = 1 << 30  # Without a cap, no more than this is kept between calls.
-_TRIAL_SIDES, _TRIAL_SECONDS = (128, 256, 512, 1024, 2048, 4096), 0.01
+_TRIAL_SIDES = (128, 256, 512, 1024, 2048, 4096)
+_TRIAL_SECONDS, _MOST_TRIAL_SECONDS, _TRIAL_GROWTH = 0.01, 0.1, 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Worker:
         self.tally = pipeline.Tally()
         self._mover = Mover(multiplier, threads, pinned_cap)
         self._arena: Buffer | None = None
-        self._rates: dict[np.dtype[Any], float] = {}
+        self._rates: dict[tuple[np.dtype[Any], int | None], float] = {}
         self._seconds, self._most_bytes = 0.0, 0
 
     def budget(self) -> int:
@@ -62,6 +66,8 @@ class Worker:
             return min(self._cap or _HOST_BYTES, _HOST_BYTES)
         free += self._arena.size_bytes if self._arena else 0
         share = int(free * (_LARGEST_SHARE if self._cap else _DEFAULT_SHARE))
+        if share < _LEAST_CARD_BYTES:
+            raise DeviceMemoryError(f"{self.multiplier.name}: it has only {free:,} bytes free")
         share = max(share - share % _BUDGET_MULTIPLE, min(share, _BUDGET_MULTIPLE))
         return min(self._cap or share, share)
 
@@ -100,7 +106,9 @@ class Worker:
     ) -> None:
         started = time.perf_counter()
         try:
-            line = pipeline.Pipeline(self.multiplier, self._mover, self.tally, stop)
+            line = pipeline.Pipeline(
+                self.multiplier, self._mover, self.tally, stop, self._most_flops
+            )
             line.run(tiles, plan, address, item)
         finally:
             self._seconds += time.perf_counter() - started
@@ -117,11 +125,19 @@ class Worker:
             self._seconds += time.perf_counter() - started
         return twin
 
+    def is_measured(self, dtype: np.dtype[Any]) -> bool:
+        return (dtype, self.multiplier.threads) in self._rates
+
     def rate(self, dtype: np.dtype[Any]) -> float:
-        """Flops a second on its own memory, from the first square that takes long enough."""
-        if dtype not in self._rates:
+        """Flops a second on its own memory: the best of some squares of growing size.
+
+        They grow until one takes long enough, and so much longer than the one before that its time
+        is arithmetic and not a wait for a busy device.
+        """
+        if (key := (dtype, self.multiplier.threads)) not in self._rates:
             counts = self._seconds, self._mover.uploaded_bytes  # A trial is not the user's work.
             largest = int((self.budget() / (2 * dtype.itemsize)) ** 0.5)
+            best, before = 0.0, math.inf
             for side in sorted({min(side, largest) for side in _TRIAL_SIDES}):
                 size = side * side * dtype.itemsize
                 address = self.reserve(2 * size)
@@ -129,11 +145,13 @@ class Worker:
                 a = self.place(Matrix.of(ones), address)
                 trial = Product(1, a, a, 0, a._replace(address=address + size))
                 seconds = min(self._time(trial) for _ in range(2))  # The first loads a kernel.
-                self._rates[dtype] = trial.flops / seconds
-                if seconds > _TRIAL_SECONDS:
+                best = max(best, trial.flops / seconds)
+                if seconds > min(max(_TRIAL_SECONDS, _TRIAL_GROWTH * before), _MOST_TRIAL_SECONDS):
                     break
+                before = seconds
+            self._rates[key] = best
             self._seconds, self._mover.uploaded_bytes = counts
-        return self._rates[dtype]
+        return self._rates[key]
 
     def rest(self) -> None:
         if not self._cap and self._arena and self._arena.size_bytes > _IDLE_BYTES:
@@ -159,6 +177,10 @@ class Worker:
             self._release()
         finally:
             self.multiplier.close()
+
+    def _most_flops(self, dtype: np.dtype[Any]) -> float:
+        """Of one call of BLAS. The rate has been measured if the work is long enough to matter."""
+        return self._rates.get((dtype, self.multiplier.threads), math.inf) * pacing.LAUNCH_SECONDS
 
     def _time(self, product: Product) -> float:
         started = time.perf_counter()

@@ -20,6 +20,7 @@ MOST_POINTS = 1 << 16  # That a unit may report.
 MOST_GPU_CUBES, MOST_CPU_CUBES = 1 << 25, 1 << 22
 _LEAST_CUBES = 64  # A run of the probe, or a point's own cube among those of its run, must fit.
 _MOST_UNIT, _MOST_GROWTH = 1 << 62, 16
+_FIRST_SHARE = 1 / 64  # Of a launch's time, by the model. The clock sizes the later units.
 _FILL = 0.5  # Of a list, that a launch aims for.
 
 
@@ -91,7 +92,9 @@ class SearchWorker(Worker):
         with self._tally.timing("compile"):
             self.launcher = Launcher(device, job.space, plan, self._cubes, MOST_POINTS)
         equations = len(job.space.reduced.polynomials)
-        in_time = int(LAUNCH_SECONDS / 4 / planner.point_seconds(plan, equations, machine))
+        in_time = int(
+            _FIRST_SHARE * LAUNCH_SECONDS / planner.point_seconds(plan, equations, machine)
+        )
         self._size = self._launch_size = _power_of_two(min(in_time, MOST_POINTS // 2 << equations))
 
     def unit_size(self) -> int:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from warpmath.devices.base import CUDA, Buffer, Device, pack
 from warpmath.errors import CheckError
+from warpmath.jobs.pacing import Pacer
 from warpmath.mq import tables
 from warpmath.mq.cells import Cells
 from warpmath.mq.planner import Plan
@@ -18,6 +19,7 @@ from warpmath.mq.space import Mixture, Space
 # A run has up to 2^so many cubes. Longer ones repay their set-up better, but end less evenly.
 _SIFT_RUN_BITS = 10
 _PROBE_RUN_BITS = 3
+_LAUNCH_POINTS = 1 << 27  # That `locate` searches at most, for each lane of a wave.
 _GPU_RUNS_AN_ITEM, _CPU_RUNS_AN_ITEM = 16, 4  # Of a wave.
 
 # The order of a tile's points in kernels/exhaustive.h, and the neighbour that each is reached from.
@@ -65,6 +67,7 @@ class Launcher:
             self._filter = device.load(kernel_source(device.isa, plan.keep))
             self._cells = Cells(device, self._filter, plan.cell_shape)
         self.cube_bits = plan.keep if plan.degree else TILE_BITS
+        self._pacer = Pacer.on(device, _LAUNCH_POINTS)
         self._top: int | None = None
         self._tables = ExitStack()
         with ExitStack() as memory:
@@ -145,12 +148,15 @@ class Launcher:
         cubes = self._cubes.count(runs)
         if not 0 < cubes <= self._cubes.capacity:
             return Listing(cubes, 0, [])
-        self._exhaustive.launch(
-            "locate",
-            -(-cubes // self._lanes),
-            *(self._locating, locate_shift, self._points.emptied(), self._cubes.entries),
-            *(cubes, self.cube_bits, span.start, span.stop),
-        )
+        shared, done = (self._locating, locate_shift, self._points.emptied()), 0
+        wave = self._lanes * self._device.wave_items
+        while left := cubes - done:
+            with self._pacer.launch(-(-left // wave), 1 << max(self.cube_bits, TILE_BITS)) as waves:
+                some = min(left, waves * wave)
+                part = (self._cubes.entries.address + 8 * done, some, self.cube_bits)
+                items = -(-some // self._lanes)
+                self._exhaustive.launch("locate", items, *shared, *part, span.start, span.stop)
+            done += some
         count = self._points.count(cubes)
         points = np.empty(count if count <= self._points.capacity else 0, np.uint64)
         if len(points):

@@ -13,6 +13,7 @@ from warpmath.ecm.dropin.runs import Run
 from warpmath.errors import InputError, WarpmathError
 from warpmath.files import decoding, outfile
 
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # As on some clusters' file systems.
 _PAGE_BYTES = 4096  # A fatal signal can end a write only where a page does.
 # GMP-ECM misreads a factorial or a primorial in an exponent, or after another: 2^3!, 3!# and 5!!.
 _MISREAD = re.compile(r"\^(?:-*\w+|.*[)\]}])[!#]|[!#][0-9]+[!#]|[!#][!#]")
@@ -91,7 +92,7 @@ def _lock(descriptor: int) -> None:
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX)
     except OSError as error:
-        if error.errno not in (errno.ENOLCK, errno.ENOSYS):  # Some cluster file systems have none.
+        if error.errno not in _NO_LOCKS:
             raise
 
 

@@ -5,12 +5,17 @@
 
 #include "ecm/kernels/points.h"
 
+// What a table's work keeps from one launch to the next: _CARRIED_SLOTS in stages.py.
+enum Carried { kEvenX, kEvenZ, kOddX, kOddZ, kFactor };
+
 struct ProgressionArguments {
   Batch batch;
-  Table output, scratch;
+  Table output, scratch, carried;
   const unsigned char* wanted;  // Which terms to keep; null for all.
   u64 first, second;            // The first two multipliers, without their signs.
   u64 stride, terms;
+  u64 begin, end;  // This launch's steps. There is one for each term, then one for each kept term.
+  u64 kept;        // The slots that are filled, and not yet normalised, before it.
 };
 
 // x(k Q) for k in an arithmetic progression, at six products a term and four more to keep one.
@@ -19,34 +24,51 @@ struct ProgressionArguments {
 // X_i Z_0 ... Z_(i-1), and on the way back is multiplied by 1 / (Z_0 ... Z_i).
 WM_KERNEL(progression, ProgressionArguments) {
   const Modulus& m = modulus_of(args.batch.moduli, item);
-  const Numbers curves{args.batch.curves, item, m};
+  const Numbers curves{args.batch.curves, item, m}, carried{args.carried, item, m};
   const Numbers output{args.output, item, m}, scratch{args.scratch, item, m};
-  const Number a24 = curves[kA24];
-  const Point q{curves[kLowX], curves[kLowZ]}, stride = multiple(args.stride, q, a24);
-  Point terms[2] = {multiple(args.first, q, a24), multiple(args.second, q, a24)};
-  Number all_z = constant(m.one, m);
-  u32 kept = 0;
-  WM_UNROLL(1) for (u32 i = 0; i < args.terms; ++i) {
-    Point& term = terms[i % 2];
-    if (!args.wanted || args.wanted[i]) {
-      output.set(kept, term.x * all_z);
-      scratch.set(kept++, term.z);
-      all_z = all_z * term.z;
+  // On the way out it is the product of the Z so far, and on the way back the inverse of that.
+  Number factor = args.begin ? carried[kFactor] : constant(m.one, m);
+  u32 step = args.begin, kept = args.kept;
+  if (step < args.terms) {
+    const Number a24 = curves[kA24];
+    const Point q{curves[kLowX], curves[kLowZ]}, stride = multiple(args.stride, q, a24);
+    Point terms[2];
+    WM_UNROLL(1) for (int i = 0; i < 2; ++i) {
+      terms[i] = step ? Point{carried[kEvenX + 2 * i], carried[kEvenZ + 2 * i]}
+                      : multiple(i ? args.second : args.first, q, a24);
     }
-    term = added(terms[1 - i % 2], stride, term);
+    WM_UNROLL(1) for (; step < args.terms && step < args.end; ++step) {
+      Point& term = terms[step % 2];
+      if (!args.wanted || args.wanted[step]) {
+        output.set(kept, term.x * factor);
+        scratch.set(kept++, term.z);
+        factor = factor * term.z;
+      }
+      term = added(terms[1 - step % 2], stride, term);
+    }
+    if (step < args.terms) {
+      WM_UNROLL(1) for (int i = 0; i < 2; ++i) {
+        carried.set(kEvenX + 2 * i, terms[i].x);
+        carried.set(kEvenZ + 2 * i, terms[i].z);
+      }
+    } else {
+      expect_zero(mismatch(terms[0], terms[1], stride, a24), curves);
+      // A term at infinity mod p is a find, but it spoils the inversion. The host then sets
+      // kRemainder to the part of N that is still unfound and makes the table again: mod that part
+      // it adds nothing, and mod p it makes the sum invertible. So the curve goes on covering N's
+      // other primes.
+      const Inversion w = invert(factor + curves[kRemainder]);
+      report(w, curves);
+      factor = w.inverse;
+    }
   }
-  expect_zero(mismatch(terms[0], terms[1], stride, a24), curves);
-
-  // A term at infinity mod p is a find, but it spoils the inversion. The host then sets kRemainder
-  // to the part of N that is still unfound and runs this again: mod that part it adds nothing, and
-  // mod p it makes the sum invertible. So the curve goes on covering N's other primes.
-  const Inversion w = invert(all_z + curves[kRemainder]);
-  report(w, curves);
-  Number inverse = w.inverse;
-  WM_UNROLL(1) while (kept--) {
-    output.set(kept, output[kept] * inverse);
-    inverse = inverse * scratch[kept];
+  WM_UNROLL(1) for (; step < args.end; ++step) {
+    --kept;
+    output.set(kept, output[kept] * factor);
+    factor = factor * scratch[kept];
   }
+  carried.set(kFactor, factor);
+  tally(args.batch.curves, item, args.end - args.begin);
 }
 
 WM_KERNEL(conclude_stage2, Batch) {
