@@ -33,7 +33,12 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add("--journal", metavar="FILE", help="record progress; the same command again continues")
     add("--time-limit", metavar="TIME", help="stop cleanly after 90s, 10m or 2h, with status 3")
     add("--seed", metavar="N", help="fix every random choice")
-    add("--cluster", metavar="ADDRESS", help="run the units on Dask: tcp://HOST:8786, or a file")
+    add("--cluster", metavar="ADDRESS", help="run the units on Dask: tls://HOST:8786, or a file")
+    add(
+        "--allow-insecure",
+        action="store_true",
+        help="use an unencrypted scheduler that is not on this machine",
+    )
     add("--shard", metavar="I/N", help="do part I of N, for job arrays; see `warpmath status`")
 
 
