@@ -14,12 +14,24 @@ from pathlib import Path
 from typing import Any
 
 from warpmath.errors import InputError, WarpmathError
-from warpmath.jobs import spans
+from warpmath.jobs import locking, spans
 from warpmath.jobs.units import Record
 
 FORMAT_VERSION = 2
 _APPLICATION_ID = b"WARP"
 _APPLICATION_ID_OFFSET = 68  # In an SQLite file's header.
+_HINTS = {
+    sqlite3.SQLITE_IOERR_WRITE: "; is the disk full?",
+    sqlite3.SQLITE_BUSY: f"; if no other program has it open, {locking.ADVICE}",
+} | dict.fromkeys(
+    (
+        sqlite3.SQLITE_IOERR_LOCK,
+        sqlite3.SQLITE_IOERR_RDLOCK,
+        sqlite3.SQLITE_IOERR_UNLOCK,
+        sqlite3.SQLITE_IOERR_CHECKRESERVEDLOCK,
+    ),
+    f" while locking it; {locking.ADVICE}",
+)
 _FORMAT_1 = (
     f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}",
     "CREATE TABLE header (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -61,6 +73,7 @@ def refuse_other_files(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"the journal {path} is not a regular file")
     with path.open("rb") as file:
+        locking.check_record_locks(file, path)
         header = file.read(_APPLICATION_ID_OFFSET + len(_APPLICATION_ID))
     if header and header[_APPLICATION_ID_OFFSET:] != _APPLICATION_ID:
         raise InputError(f"{path} is not a warpmath journal")
@@ -130,7 +143,7 @@ def explaining(path: Path | None, verb: str = "write") -> Iterator[None]:
     except (sqlite3.Error, ValueError, TypeError, LookupError, AttributeError) as error:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
         if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
-            hint = "; is the disk full?" * (code == sqlite3.SQLITE_IOERR_WRITE)
+            hint = _HINTS.get(code, "")
             raise WarpmathError(f"cannot {verb} the journal {path}: {error}{hint}") from error
         raise InputError(f"the journal {path} is damaged: {error}") from error
 

@@ -1,15 +1,22 @@
 """Keep two runs from writing one journal, while leaving it open to readers."""
 
+import errno
 import fcntl
+import logging
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any
 
 from warpmath.errors import InputError
 
 _TRIES, _PAUSE_SECONDS = 5, 0.02  # `is_held` takes the lock for a moment.
+_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)
+ADVICE = "keep the journal on a file system whose locks work, such as a local disk"
+
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -21,6 +28,7 @@ def exclusive(path: Path) -> Iterator[None]:
     beside, tries = _beside(path), 0
     while True:
         with open(beside, "a") as file:
+            check_record_locks(file, path)
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -28,6 +36,8 @@ def exclusive(path: Path) -> Iterator[None]:
                     raise InputError(f"the journal {path} is in use by another run") from None
                 time.sleep(_PAUSE_SECONDS)
                 continue
+            except OSError as error:
+                raise _without_locks(path, error) from error
             if os.fstat(file.fileno()).st_nlink == 0:  # Its last holder has just removed it.
                 continue
             try:
@@ -43,8 +53,23 @@ def is_held(path: Path) -> bool:
         with open(_beside(path)) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
+        if error.errno in _UNSUPPORTED:
+            _log.warning("%s may be running: its file system has no locks to tell by", path)
         return isinstance(error, BlockingIOError)
     return False
+
+
+def check_record_locks(file: IO[Any], path: Path) -> None:
+    """SQLite uses POSIX record locks. It takes ENOLCK for a rival's lock, and waits a minute."""
+    try:
+        os.lockf(file.fileno(), os.F_TEST, 0)
+    except OSError as error:
+        if error.errno in _UNSUPPORTED:
+            raise _without_locks(path, error) from error
+
+
+def _without_locks(path: Path, error: OSError) -> InputError:
+    return InputError(f"cannot lock the journal {path}: {error.strerror}; {ADVICE}")
 
 
 def _beside(path: Path) -> Path:
