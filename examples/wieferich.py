@@ -119,6 +119,7 @@ def main() -> int:
     parser.add_argument("--base", type=int, default=2)
     for option in ("--device", "--journal", "--time-limit", "--cluster", "--shard"):
         parser.add_argument(option, help="as for every search of warpmath")
+    parser.add_argument("--allow-insecure", action="store_true", help="likewise")
     options = vars(parser.parse_args())
     below, base = options.pop("below"), options.pop("base")
     if not 0 <= below <= 2**32 or not 2 <= base < 2**64:

@@ -2,8 +2,11 @@
 
 import json
 import os
+import signal
+import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from searches import HASTY
@@ -51,5 +54,49 @@ class Cluster:
         with (log := self.folder / f"{len(self._children)}.log").open("w") as file:
             child = subprocess.Popen(command, stdout=file, stderr=file, env=self._environment)
         child.log = log
+        self._children.append(child)
+        return child
+
+
+class Shell:
+    """Runs a user's own command lines, with the head node and its port moved to loopback."""
+
+    def __init__(self, folder):
+        self.folder, self._children = folder, []
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        (folder / "bin").mkdir()
+        self.install("hostname", "echo 127.0.0.1")
+        self.install("warpmath", f'exec "{sys.executable}" -m warpmath "$@"')
+        self.install(
+            "dask",
+            f'if [ "$1" = scheduler ]; then set -- "$@" --port {self.port}; fi\n'
+            f'exec "{sys.executable}" -m dask "$@" --host 127.0.0.1',
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for child in self._children:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.communicate()
+
+    def install(self, name, script):
+        (program := self.folder / "bin" / name).write_text(f"#!/bin/bash\n{script}\n")
+        program.chmod(0o755)
+
+    def start(self, *lines):
+        script = "\n".join(lines).replace(f"//{socket.gethostname()}:", "//127.0.0.1:")
+        home = dict.fromkeys(["HOME", "TMPDIR"], str(self.folder))
+        child = subprocess.Popen(
+            ["bash", "-c", script.replace(":8786", f":{self.port}")],
+            cwd=self.folder,
+            env=os.environ | home | {"PATH": f"{self.folder}/bin:{os.environ['PATH']}"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
         self._children.append(child)
         return child

@@ -15,6 +15,7 @@ COMMANDS = {
     "factorial": "20!+1 --primes 100",
     "gemm": "a.npy a.npy -o c.npy",
     "status": "journal",
+    "cluster keys": "keys",
     "devices": "",
     "bench": "gemm --sizes 8",
 }

@@ -27,7 +27,7 @@ NOT_RUN = {
     "benchmarks/everything.py": "it needs a card, and a quarter of an hour",
     "#SBATCH": "it needs SLURM",
     "dask_jobqueue": "it needs SLURM",
-    "dask scheduler": "it needs other machines",
+    "dask scheduler": "it needs other machines; tests/jobs/test_cluster_keys.py stands in for them",
 }
 PROGRAMS = {"python": "", "warpmath": "-m warpmath", "warpmath-ecm": "-m warpmath.cli.dropin"}
 FINDING_STATUSES = (2, 6, 8, 10, 14)  # As GMP-ECM does, warpmath-ecm reports a factor by these.

@@ -14,6 +14,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Advice",
     "Bounds",
+    "ClusterKeys",
     "Coverage",
     "DeviceCheck",
     "DeviceError",
@@ -33,6 +34,7 @@ __all__ = [
     "Work",
     "bench",
     "check_devices",
+    "cluster_keys",
     "digits",
     "ecm",
     "engine",
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from warpmath.ecm.factoring import Factorization, factor, factor_many
     from warpmath.ecm.factors import Bounds, Factor
     from warpmath.ecm.parameters import Work
+    from warpmath.jobs.cluster.keys import ClusterKeys, cluster_keys
     from warpmath.jobs.events import Found, Progress
     from warpmath.jobs.measurement import Measurement
     from warpmath.jobs.search import SearchOptions, SearchResult
@@ -64,6 +67,7 @@ else:
         {
             "Advice": "ecm.advice",
             "Bounds": "ecm.factors",
+            "ClusterKeys": "jobs.cluster.keys",
             "Coverage": "journals",
             "DeviceCheck": "checking",
             "DeviceStatus": "devices.report",
@@ -79,6 +83,7 @@ else:
             "Work": "ecm.parameters",
             "bench": "measuring",
             "check_devices": "checking",
+            "cluster_keys": "jobs.cluster.keys",
             "digits": "",
             "ecm": "",
             "engine": "",

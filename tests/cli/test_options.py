@@ -43,6 +43,7 @@ def test_every_command_checks_the_common_options(refusal, monkeypatch, name):
         *(
             "--journal j",
             "--cluster absent.json",
+            "--allow-insecure",
             "--shard 1/2",
             "--device cuda",
             "--device nonsense",

@@ -4,7 +4,9 @@ import json
 import signal
 import socket
 import threading
+import tomllib
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -278,14 +280,16 @@ def test_a_malformed_address(address):
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "the cluster" in done.stderr
 
 
-def test_without_dask_the_extra_is_named():
+def test_without_dask_its_package_is_named():
     done = finish(
         start("factor", 91, "--cluster", "a:1", prelude="sys.modules['distributed'] = None")
     )
-    assert done.returncode == 1 and 'pip install "warpmath[cluster]"' in done.stderr
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert done.returncode == 1
+    assert done.stderr.split('pip install "')[1][:-2] in project["optional-dependencies"]["cluster"]
 
 
-def test_tls_as_the_manual_sets_it_up(tmp_path):
+def test_tls_with_ones_own_certificates(tmp_path):
     security = distributed.Security.temporary()
     (pem := tmp_path / "cluster.pem").write_text(security.tls_client_cert + security.tls_client_key)
     names = ["CA_FILE", *(f"{role}__CERT" for role in ("SCHEDULER", "WORKER", "CLIENT"))]

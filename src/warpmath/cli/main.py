@@ -9,6 +9,7 @@ from typing import NoReturn
 import warpmath
 from warpmath.cli import (
     bench,
+    cluster,
     devices,
     digits,
     ecm,
@@ -23,7 +24,7 @@ from warpmath.cli import (
 from warpmath.cli.messages import notices, say
 from warpmath.errors import InputError, WarpmathError
 
-_COMMANDS = (factor, ecm, mq, digits, factorial, gemm, status, devices, bench)
+_COMMANDS = (factor, ecm, mq, digits, factorial, gemm, status, cluster, devices, bench)
 _EXAMPLE = "warpmath factor '2^256+1'"
 _NEGATIVE = re.compile(r"-+(?:\.?[0-9]|\(|phi\()", re.IGNORECASE)
 

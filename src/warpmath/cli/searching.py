@@ -41,6 +41,7 @@ class Session:
             "time_limit": arguments.time_limit,
             "journal": arguments.journal,
             "cluster": arguments.cluster,
+            "allow_insecure": arguments.allow_insecure,
             "shard": arguments.shard,
             "progress": self._show,
             "cancel": self._cancel,

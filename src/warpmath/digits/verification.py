@@ -54,7 +54,8 @@ def verify(
         wanted = math.inf if units == "all" else int(integer(units, "the number of units", 1))
     if options.get("journal") is not None:
         raise InputError("a verification keeps no journal")
-    if options.get("cluster") is not None or options.get("shard") is not None:
+    is_shared = options.get("cluster") is not None or options.get("shard") is not None
+    if is_shared or options.get("allow_insecure"):
         raise InputError("a verification runs on one machine: it takes no cluster and no shard")
     if Selection(options.get("device", "auto"), is_here=False).kind == "cuda":
         raise InputError("a verification runs on the CPU, so that it owes nothing to the card")

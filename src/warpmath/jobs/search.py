@@ -53,6 +53,8 @@ class SearchOptions(TypedDict, total=False):
     journal: str | os.PathLike[str] | None
     cluster: object
     """A Dask scheduler's address or scheduler file, or a Dask client or cluster."""
+    allow_insecure: bool
+    """Use an unencrypted scheduler that is not on this machine."""
     shard: str | tuple[int, int] | None
     """Do part I of N, as "I/N" or (I, N)."""
     progress: Callable[[Event], None] | None
@@ -108,7 +110,8 @@ class Search:
         with ExitStack() as resources:
             self.cluster: Cluster | None = None
             if (address := options.get("cluster")) is not None:
-                self.cluster = _cluster_class()(address, *where, self.stop_reason)
+                allow_insecure = options.get("allow_insecure", False)
+                self.cluster = _cluster_class()(address, *where, self.stop_reason, allow_insecure)
                 resources.callback(self.cluster.close)
             self.devices = self.cluster or Selection(*where)
             self.journal = Journal(options.get("journal"), question)
@@ -221,7 +224,7 @@ def _cluster_class() -> type[Cluster]:
     try:
         from warpmath.jobs.cluster.members import Cluster
     except ImportError as error:
-        raise WarpmathError('a cluster needs Dask: pip install "warpmath[cluster]"') from error
+        raise WarpmathError('a cluster needs Dask: pip install "distributed>=2025.3"') from error
     return Cluster
 
 

@@ -1,12 +1,13 @@
 """The coordinator's connection to Dask. No call here waits for the cluster."""
 
 import asyncio
-import json
+import logging
 import operator
 import os
 import pickle
 import pkgutil
 import re
+import ssl
 import uuid
 import warnings
 from collections.abc import Callable, Coroutine
@@ -19,22 +20,23 @@ from dask.task_spec import Task
 
 from warpmath.errors import InputError, WarpmathError
 from warpmath.jobs import errands
-from warpmath.jobs.cluster import messages, outpost
+from warpmath.jobs.cluster import addresses, messages, outpost
 from warpmath.text import excerpt
 
 _CONNECT_SECONDS, _ROLL_CALL_SECONDS, _PARTING_SECONDS = 10.0, 0.25, 0.1
 _SHARED_BYTES = 1 << 16  # A larger job goes to the cluster once, and from worker to worker.
-_MOST_FILE_CHARACTERS = 1 << 20
 # By name, so that a worker without this module fails one task, and the scheduler needs none.
 _ENTRY = f"{outpost.__name__}:{outpost.perform.__name__}"
 
+_log = logging.getLogger(__name__)
+
 
 class Link:
-    def __init__(self, cluster: object) -> None:
+    def __init__(self, cluster: object, allow_insecure: bool) -> None:
         """It waits until it is connected."""
         self._is_own = not isinstance(cluster, distributed.Client)
         client: Any = cluster
-        self._client = _connect(cluster) if self._is_own else client
+        self._client = _connect(cluster, allow_insecure) if self._is_own else client
         if self._client.status != "running":
             raise InputError("the Dask client is closed")
         self.address = str(self._client.scheduler.address)
@@ -113,30 +115,30 @@ class _Client(distributed.Client):  # type: ignore[misc]
         """`Link` closes it. Dask's own would hold up the exit for 20 s after a failed start."""
 
 
-def _connect(cluster: object) -> Any:
-    if isinstance(cluster, str | os.PathLike):
-        cluster = _address(os.fspath(cluster).strip())
+def _connect(cluster: object, allow_insecure: bool) -> Any:
+    if isinstance(cluster, str | os.PathLike):  # Dask gets the checked address, never the file.
+        cluster = addresses.read(os.fspath(cluster).strip())
     if not isinstance(address := getattr(cluster, "scheduler_address", cluster), str):
         kind = type(cluster).__name__
         raise InputError(f"the cluster must be an address or a Dask client, not {kind}")
+    addresses.check(address, getattr(cluster, "security", None), allow_insecure)
     try:
-        return _Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = _Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+        own_address = client.scheduler_info()["address"]
     except (ValueError, TypeError) as error:
         raise InputError(f"cannot use the cluster '{excerpt(address)}': {error}") from error
     except Exception as error:  # Whatever answers there may say anything.
         cause = re.sub(r"in <.*>: ", "", str(error.__cause__ or error)) or "no answer"
+        hint = "is `dask scheduler` running there?"
+        if isinstance(error.__cause__, ssl.SSLError):
+            hint = "was it started with the same keys?"
         raise WarpmathError(
-            f"cannot reach a Dask scheduler at {excerpt(address)} ({excerpt(cause, 200)}); "
-            "is `dask scheduler` running there?"
+            f"cannot reach a Dask scheduler at {excerpt(address)} ({excerpt(cause, 200)}); {hint}"
         ) from error
-
-
-def _address(name: str) -> str:
-    if ":" in name and not os.path.isfile(name):
-        return name
-    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError), open(name) as file:
-        return str(json.loads(file.read(_MOST_FILE_CHARACTERS))["address"])
-    raise InputError(
-        f"the cluster '{excerpt(name)}' is neither an address like tcp://host:8786 "
-        "nor a scheduler file"
-    )
+    if addresses.is_exposed(own_address) and not allow_insecure:  # It was reached by loopback.
+        _log.warning(
+            "the scheduler also listens unencrypted at %s, where anyone can run code through it; "
+            "start it with `--host 127.0.0.1`, or see `warpmath cluster keys --help`",
+            excerpt(own_address),
+        )
+    return client

@@ -39,7 +39,12 @@ class Cluster(Selection):
     """A selection of its workers' devices. Only the search's own thread may use it."""
 
     def __init__(
-        self, cluster: object, device: str, threads: int | None, should_stop: Callable[[], object]
+        self,
+        cluster: object,
+        device: str,
+        threads: int | None,
+        should_stop: Callable[[], object],
+        allow_insecure: bool = False,
     ) -> None:
         super().__init__(device, threads, is_here=False)
         self._spelling, self._should_stop = str(device), should_stop
@@ -55,7 +60,7 @@ class Cluster(Selection):
             raise WarpmathError("a search blocks, so its Dask client must not be asynchronous")
         try:
             self._link = errands.interruptibly(
-                lambda: Link(cluster), lambda: should_stop() == "signal"
+                lambda: Link(cluster, allow_insecure), lambda: should_stop() == "signal"
             )
         except InterruptedError:
             return
@@ -163,8 +168,8 @@ class Cluster(Selection):
                 self._has_said_so = True
                 _log.warning("waiting for the workers to answer; they may be busy with other tasks")
             elif not self._greeted and now - self._alone_since > _BRIEF_SECONDS:
-                self._has_said_so, address = True, self.link.address
-                _log.warning("waiting for a worker: start one with `dask worker %s`", address)
+                self._has_said_so, command = True, keys.worker_command(self.link.address)
+                _log.warning("waiting for a worker: start one with `%s`", command)
 
 
 def _reason(error: BaseException) -> str:
