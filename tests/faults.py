@@ -5,6 +5,7 @@ import os
 import resource
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -102,3 +103,23 @@ def hang_mid_unit(mark):
         kept.extend([report] * bool(report.is_last or report.snapshot))
 
     outpost._Desk.record = hang
+
+
+def unavailable_cards(**steps):
+    """Two stand-in cards. `memory_bytes=[0]` makes that method of cuda:0 fail, and so on."""
+    from warpmath.devices import cards
+    from warpmath.errors import DeviceError, DeviceMemoryError
+
+    two_cards()
+    for number, card in cards.survey().cards.items():
+        card.isa = "cuda"
+        for step in [step for step, numbers in steps.items() if number in numbers]:
+            error = DeviceMemoryError("it is full") if step == "allocate" else DeviceError("busy")
+            setattr(card, step, mock.Mock(side_effect=error))
+
+
+def unusable_cpu():
+    from warpmath.devices import cpu
+    from warpmath.errors import DeviceError
+
+    cpu.CpuDevice = mock.Mock(side_effect=DeviceError("there is no compiler"))

@@ -2,8 +2,9 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from warpmath.engine import kernel_source
 from warpmath.jobs.units import Snapshot, Step, Worker
 
 
@@ -34,6 +35,21 @@ class Squares(Worker):
             yield Step(turn / self.turns, (), lambda turn=turn: Snapshot(span, {"turn": turn}, b""))
         squares = [n + self.ERROR for n in span if math.isqrt(n) ** 2 == n]
         yield Step(1.0, tuple({"square": n} for n in squares), is_last=True)
+
+
+class DeviceSquares(Squares):
+    """It loads a kernel when it is set up, allocates for each unit, and signs its finds."""
+
+    def worker(self, device):
+        device.load(kernel_source("struct A { u64 a; };\nWM_KERNEL(idle, A) {}"))
+        worker = DeviceSquares()
+        worker.device = device
+        return worker
+
+    def run(self, span, resume):
+        self.device.allocate(8).free()
+        for step in super().run(span, resume):
+            yield replace(step, finds=tuple(x | {"by": self.device.label} for x in step.finds))
 
 
 def outposts():

@@ -17,7 +17,7 @@ from warpmath.jobs.search import Search
 from clusters import Cluster
 from searches import Run
 from support import HARD, finish, start, wait_until, warpmath
-from toys import Squares, outposts
+from toys import DeviceSquares, Squares, outposts
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
 
@@ -215,6 +215,46 @@ def test_a_search_fails_once_every_card_has(empty, tmp_path):
     empty.add_worker(f"import faults\nfaults.two_cards()\n{broken}")
     done = finish(on(empty, "ecm", tmp_path).start("--device", "auto"))
     assert done.returncode == 1 and done.stderr.count("going on without its cuda") == 1
+
+
+@pytest.mark.parametrize("step", ["memory_bytes", "load", "allocate"])
+@pytest.mark.parametrize(("broken", "left"), [([0], "cuda:1"), ([0, 1], "cpu")])
+def test_a_search_goes_on_without_unavailable_cards(empty, caplog, step, broken, left):
+    empty.add_worker(f"import faults\nfaults.unavailable_cards({step}={broken})")
+    job, finds = DeviceSquares(), []
+
+    def accept(new):
+        finds.extend(new)
+        return runner.Verdict.CONTINUE
+
+    with Search({}, cluster=empty.address) as search:
+        runner.run(job, range(900), search.devices.choose(), search, accept, min)
+    assert sorted(find["square"] for find in finds) == [n * n for n in range(30)]
+    assert {find["by"] for find in finds} == {left}
+    assert left != "cpu" or all(f"its cuda:{number}" in caplog.text for number in broken)
+
+
+def test_a_worker_says_why_it_has_no_card(empty, caplog):
+    survey = "cards.survey = lambda: cards.Survey(advice='its driver is too old')"
+    empty.add_worker(f"from warpmath.devices import cards\n{survey}")
+    with Search({}, cluster=empty.address) as search:
+        assert [device.label for device in search.devices.choose()] == ["cpu"]
+    assert "its driver is too old" in caplog.text
+
+
+def test_a_job_for_cpus_fails_where_there_are_only_cards(empty):
+    empty.add_worker("import faults\nfaults.unavailable_cards()\nfaults.unusable_cpu()")
+    with Search({}, cluster=empty.address, device="all") as search:
+        assert [device.label for device in search.devices.choose()] == ["cuda:0", "cuda:1"]
+        with pytest.raises(wm.DeviceError, match="too wide, and no worker has a usable CPU"):
+            search.devices.choose(gpu_obstacle="too wide")
+
+
+def test_a_scheduler_that_is_also_on_the_network_is_pointed_out(pair, monkeypatch, caplog):
+    assert squares(pair.address, range(5))[1] == [0, 1, 4] and "unencrypted" not in caplog.text
+    claimed = {"address": "tcp://192.0.2.1:8786"}
+    monkeypatch.setattr(distributed.Client, "scheduler_info", lambda self: claimed)
+    assert squares(pair.address, range(5))[1] == [0, 1, 4] and "unencrypted" in caplog.text
 
 
 def test_idle_workers_stay_ready_through_a_long_unit(empty, monkeypatch):

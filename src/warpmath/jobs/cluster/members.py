@@ -14,8 +14,9 @@ from warpmath.devices.remote import RemoteDevice
 from warpmath.devices.selection import Selection
 from warpmath.errors import DeviceError, WarpmathError
 from warpmath.jobs import errands
-from warpmath.jobs.cluster import outpost
+from warpmath.jobs.cluster import keys, outpost
 from warpmath.jobs.cluster.link import Link
+from warpmath.jobs.cluster.messages import Unavailable
 from warpmath.text import excerpt
 
 _GATHERING_SECONDS = 2.0  # Once one worker has answered, a plan waits so long for the others.
@@ -94,6 +95,8 @@ class Cluster(Selection):
                     for member in awaited:
                         member.is_awaited = False
                     return [*devices]
+            elif not self._greeted and any(member.devices for member in self.members.values()):
+                raise DeviceError(f"{gpu_obstacle}, and no worker has a usable CPU")
             time.sleep(errands.WAKE_SECONDS / 5)
         return [RemoteDevice("cpu", "cpu", "avx2", 1, 1 << 28, gpu_obstacle)]
 
@@ -127,10 +130,10 @@ class Cluster(Selection):
     ) -> None:
         """Do without a device, or the whole worker. If none is left, that is the error."""
         others = [each for each in self.usable(member, gpu_obstacle) if each.label != label]
-        # The CPU that `auto` keeps in reserve does not stand in for cards that have failed.
-        member.devices = [
-            each for each in member.devices if label and others and each.label != label
-        ]
+        # The CPU that `auto` keeps in reserve stands in for cards that are unavailable, but not
+        # for cards that have failed at work.
+        keeps_rest = label and (others or isinstance(error, Unavailable))
+        member.devices = [each for each in member.devices if keeps_rest and each.label != label]
         self.changes += 1
         cause = f"the worker {member.address} failed: {_reason(error)}"
         is_any_left = any(self.usable(each, gpu_obstacle) for each in self.members.values())
@@ -154,7 +157,9 @@ class Cluster(Selection):
             _log.warning("the worker %s is refused: %s", member.address, _reason(error))
             self._has_refused = True
         else:
-            member.devices, self._has_admitted = greeting.result(), True
+            (member.devices, notices), self._has_admitted = greeting.result(), True
+            for notice in notices:
+                _log.warning("the worker %s: %s", member.address, excerpt(notice, 400))
 
     def _mind_solitude(self) -> None:
         now = time.monotonic()

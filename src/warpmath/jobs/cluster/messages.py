@@ -8,11 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import warpmath
+from warpmath.errors import DeviceError
 from warpmath.jobs.units import Report, Unit
 
 LEASE_SECONDS, _LONGEST_LEASE_SECONDS = 5.0, 20.0
 _TASKS_A_SECOND = 100  # A third of what a Dask scheduler can take.
 SILENCE_SECONDS = 120.0  # After this, either side takes the other for gone.
+
+
+class Unavailable(DeviceError):
+    """A device could not be set up or has no room, which casts no doubt on any result."""
 
 
 class Order(IntEnum):

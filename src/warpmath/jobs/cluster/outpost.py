@@ -12,13 +12,14 @@ from functools import lru_cache
 
 from distributed import secede
 
+from warpmath.devices import cards
 from warpmath.devices.base import Device
 from warpmath.devices.remote import RemoteDevice
 from warpmath.devices.selection import Selection
-from warpmath.errors import DeviceError, WarpmathError
+from warpmath.errors import DeviceError, DeviceMemoryError, WarpmathError
 from warpmath.jobs import serving, spans
 from warpmath.jobs.cluster import messages
-from warpmath.jobs.cluster.messages import Lease, Order, Reply, Want
+from warpmath.jobs.cluster.messages import Lease, Order, Reply, Unavailable, Want
 from warpmath.jobs.units import Job, Report, Unit
 
 _MOST_WAITING_FINDS = 16  # Reports with finds. Then devices wait, so that memory stays bounded.
@@ -38,20 +39,31 @@ def perform(version: str, request: bytes, shared: object) -> bytes:
     return pickle.dumps(function(*arguments, *([] if shared is None else [shared])))
 
 
-def greet(address: str, spelling: str, threads: int) -> list[RemoteDevice]:
-    """The devices that `spelling` allows. Beside cards, `auto` keeps a CPU in reserve."""
+def greet(address: str, spelling: str, threads: int) -> tuple[list[RemoteDevice], list[str]]:
+    """The working devices that `spelling` allows, and notices of the others.
+
+    Beside cards, `auto` keeps a CPU in reserve.
+    """
     selection = Selection(spelling, threads)
-    devices = selection.choose()
-    if selection.kind == "auto":
-        devices = [*dict.fromkeys([*devices, *selection.choose(small=True)])]
-    return [RemoteDevice.of(device, address) for device in devices]
+    labels = [card.label for card in selection.cards()] + ["cpu"] * (selection.kind != "cuda")
+    devices, notices = [], []
+    for label in labels:
+        try:
+            devices.append(RemoteDevice.of(_device(address, label, threads), address))
+        except DeviceError as error:
+            if not (label == "cpu" and selection.kind == "auto" and devices):
+                notices.append(f"its {label} cannot be used: {error}")
+    if spelling in ("auto", "all", "cuda") and (advice := cards.survey().advice):
+        notices.append(advice)
+    if not devices:
+        raise DeviceError("; ".join(notices))
+    return devices, notices
 
 
 def begin(name: str, address: str, labels: list[str], threads: int, job: bytes) -> Reply:
-    devices = [_device(address, label, threads) for label in labels]
     if earlier := _outposts.get((name, address)):
         earlier.obey(Order.STOP)
-    outpost = _outposts[name, address] = Outpost((name, address), pickle.loads(job), devices)
+    outpost = _outposts[name, address] = Outpost(name, address, pickle.loads(job), labels, threads)
     return outpost.exchange({}, Order.WORK, messages.lease_seconds(1))
 
 
@@ -75,16 +87,18 @@ def _device(address: str, label: str, threads: int) -> Device:
 
 
 class Outpost:
-    def __init__(self, key: tuple[str, str], job: Job, devices: list[Device]) -> None:
+    def __init__(self, name: str, address: str, job: Job, labels: list[str], threads: int) -> None:
         self.changed = threading.Condition()
         self.order, self.reply = Order.WORK, Reply()
         self.leases: dict[str, Lease] = {}
         self.lease_seconds, self.wanting = 0.0, set[str]()
-        self._key, self._heard = key, time.monotonic()
+        self._key, self._heard = (name, address), time.monotonic()
         self._waiting_finds, self._last_find = 0, -math.inf
-        self._serving = {device.label for device in devices}
-        for device in devices:
-            threading.Thread(target=self._serve, args=(job, device), daemon=True).start()
+        self._serving = {*labels}
+        for label in labels:
+            threading.Thread(
+                target=self._serve, args=(job, address, label, threads), daemon=True
+            ).start()
 
     def exchange(self, leases: dict[str, Lease], order: Order, seconds: float) -> Reply:
         with self.changed:
@@ -142,17 +156,21 @@ class Outpost:
         is_idle = self.wanting - self.leases.keys() >= self._serving
         return bool(finds or self.reply.wants or self.reply.ends or is_idle)
 
-    def _serve(self, job: Job, device: Device) -> None:
+    def _serve(self, job: Job, address: str, label: str, threads: int) -> None:
         failure: Exception | None = None
+        desk = _Desk(self, label)
         try:
-            serving.serve(job, device, _Desk(self, device.label))
+            serving.serve(job, _device(address, label, threads), desk)
+        except DeviceError as error:
+            is_unavailable = not desk.is_set_up or isinstance(error, DeviceMemoryError)
+            failure = Unavailable(str(error)) if is_unavailable else error
         except WarpmathError as error:
             failure = error
         except Exception as error:  # It may not survive pickling.
             failure = DeviceError(f"{type(error).__name__}: {error}")
         with self.changed:
-            self._serving.remove(device.label)
-            self.reply.ends[device.label] = failure
+            self._serving.remove(label)
+            self.reply.ends[label] = failure
             self.changed.notify_all()
             if not self._serving:  # Nobody may ever come for the last reply.
                 self.changed.wait_for(lambda: self.order == Order.STOP, messages.SILENCE_SECONDS)
@@ -169,14 +187,14 @@ class _Desk:
     def __init__(self, outpost: Outpost, label: str) -> None:
         self._outpost, self._label = outpost, label
         self._left: list[Unit] = []
-        self._is_begun = False
+        self.is_set_up = self._is_begun = False
         self._covered, self._started = 0, time.monotonic()
 
     def has_work(self) -> bool:
         return not self.must_stop()
 
     def claim(self, size: int) -> Unit | None:
-        outpost, label = self._outpost, self._label
+        outpost, label, self.is_set_up = self._outpost, self._label, True
         with outpost.changed:
             if not self._left or (outpost.order > Order.WORK and not self._is_begun):
                 rate = self._covered / max(time.monotonic() - self._started, 1e-6)
