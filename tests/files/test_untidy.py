@@ -76,7 +76,7 @@ def test_every_form_of_every_kind(read, caplog, kind, form):
 
 
 @pytest.mark.parametrize("kind", LISTS)
-@pytest.mark.parametrize("title", ["Composites", "Results of 3 March", "Number to factor: 8051"])
+@pytest.mark.parametrize("title", ["Composites2", "Results of 3 March", "Number to factor: 8051"])
 def test_a_title_that_may_be_an_entry_is_refused_with_the_fix(read, kind, title):
     text = KINDS[kind].text.replace(
         "N=0x5b; QX=0x1f; SIGMA=123\n", ""

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from itertools import combinations
 from typing import SupportsIndex
@@ -42,16 +43,27 @@ def integer(value: Integer, name: str, least: int, most: int | None = None) -> m
     """The value of a user's argument, which must lie between `least` and `most`."""
     if isinstance(value, str):
         number = value.value if isinstance(value, Evaluated) else evaluate(value, name)
-    elif hasattr(value, "__index__") and not isinstance(value, bool):
-        number = mpz(operator.index(value))
     else:
-        raise InputError(f"{name} must be an integer or an expression, not {type(value).__name__}")
+        check_unmasked(value, name)
+        try:
+            if isinstance(value, bool):
+                raise TypeError
+            number = mpz(operator.index(value))
+        except TypeError:
+            kind = type(value).__name__
+            raise InputError(f"{name} must be an integer or an expression, not {kind}") from None
     if number.bit_length() > MAX_BITS:
         raise InputError(f"{name} is too large: the limit is {MAX_BITS:,} bits")
     if number < least or (most is not None and number > most):
         allowed = f"at least {least}" if most is None else f"from {least} to {most}"
         raise InputError(f"{name} must be {allowed}, not {excerpt(str(number))}")
     return number
+
+
+def check_unmasked(value: object, name: str) -> None:
+    """Converting one of NumPy's masked arrays would expose the values under its mask."""
+    if (masked_arrays := sys.modules.get("numpy.ma")) and masked_arrays.is_masked(value):
+        raise InputError(f"{name} is masked, so it has no value; fill it in or leave it out")
 
 
 def evaluated(value: Integer, name: str, least: int) -> Evaluated:

@@ -92,11 +92,12 @@ def check_common(arguments: argparse.Namespace) -> None:
 
 def _listed(path: str) -> list[str]:
     from warpmath.arith.expression import evaluated
+    from warpmath.files import lists
     from warpmath.files.textfile import TextFile
 
     expressions, bits = list[str](), 0
     with TextFile(path) as file:
-        for line in file:
+        for line in lists.entries(file, "the number"):
             try:
                 number = evaluated(line.text, "the number", 1)
             except InputError as error:

@@ -17,7 +17,7 @@ from warpmath.arith.small_factors import TRIAL_DIGITS
 from warpmath.ecm.advice import Advice
 from warpmath.ecm.factors import Bounds, Factor
 from warpmath.ecm.opening import Opened, Opening
-from warpmath.ecm.parameters import LEAST_SWEPT, MAX_DIGITS, Work, distinct, read_numbers
+from warpmath.ecm.parameters import LEAST_SWEPT, MAX_DIGITS, Work, distinct, read_list, read_numbers
 from warpmath.jobs.search import Search, SearchOptions, SearchResult, Stopped
 from warpmath.jobs.shards import Shard
 
@@ -74,7 +74,7 @@ def factor_many(
     **options: Unpack[SearchOptions],
 ) -> tuple[Factorization, ...]:
     """`factor` for each of the numbers, which share launches, a journal and a time limit."""
-    return tuple(factor_each(numbers, digits=digits, done_digits=done_digits, **options))
+    return tuple(factor_each(read_list(numbers), digits=digits, done_digits=done_digits, **options))
 
 
 def factor_each(

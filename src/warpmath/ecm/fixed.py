@@ -66,8 +66,9 @@ def run_many(
     **options: Unpack[SearchOptions],
 ) -> tuple[Result, ...]:
     """`run` for each number. They share launches, a journal, a save file and a time limit."""
+    listed = parameters.read_list(numbers)
     return tuple(
-        run_each(numbers, b1, b2, curves=curves, sigma=sigma, save=save, force=force, **options)
+        run_each(listed, b1, b2, curves=curves, sigma=sigma, save=save, force=force, **options)
     )
 
 

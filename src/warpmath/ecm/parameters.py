@@ -9,6 +9,7 @@ from gmpy2 import mpz
 from warpmath.arith.expression import Evaluated, Integer, evaluated, integer
 from warpmath.ecm.curves import Sigma
 from warpmath.errors import InputError
+from warpmath.files import lists
 from warpmath.text import excerpt
 
 # Its ladder step has one product more than param 3's, and it needs a fifth fewer curves.
@@ -45,9 +46,16 @@ def most_digits(n: mpz, limit: int | None) -> int:
     return int(min(limit or MAX_DIGITS, (gmpy2.num_digits(n) + 1) // 2))
 
 
-def read_numbers(inputs: Iterable[Integer]) -> list[Evaluated]:
+def read_list(inputs: Iterable[Integer]) -> list[Evaluated]:
+    """A caller's list, whose strings may have come from a spreadsheet."""
     if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
         raise InputError(f"the numbers must be a list, not one {type(inputs).__name__}")
+    if hasattr(inputs, "columns"):  # Iterating over a data frame gives its columns' names.
+        raise InputError("the numbers must be a list, not a table; pass one of its columns")
+    return read_numbers(lists.exact(n, "the number") for n in inputs)
+
+
+def read_numbers(inputs: Iterable[Integer]) -> list[Evaluated]:
     return [n if isinstance(n, Evaluated) else evaluated(n, "the number", 1) for n in inputs]
 
 

@@ -6,11 +6,12 @@ from typing import cast
 
 import numpy as np
 
-from warpmath.arith.expression import Integer, integer
+from warpmath.arith.expression import Integer, check_unmasked, integer
 from warpmath.errors import InputError
 from warpmath.factorial import sources
 from warpmath.factorial.products import Words
 from warpmath.factorial.sources import BOUND, Interval
+from warpmath.files import lists
 
 _MOST_LISTED_PRIMES = 500_000_000
 _MOST_SIEVED_STEP = 16  # Of a range. With a longer one, its members are tested one by one.
@@ -54,6 +55,7 @@ def _require_room(primes: float) -> None:
 
 
 def number(value: object, name: str, least: int, most: int) -> int:
+    check_unmasked(value, name)
     if isinstance(value, np.ndarray) and (value.ndim or value.dtype.kind not in "iu"):
         raise InputError(f"{name} must be an integer or an expression, not an array")
     return int(integer(cast(Integer, value), name, least, most))
@@ -74,13 +76,16 @@ def both_ends(text: object, name: str, least: int, most: int) -> range:
 
 
 def _checked(primes: object, threads: int | None) -> Words:
+    check_unmasked(primes, "one of the primes")
     if isinstance(primes, np.ndarray) and primes.ndim == 1 and primes.dtype.kind in "iu":
         if len(primes) and (least := operator.index(primes.min())) < 0:
             raise InputError(f"{least} is not prime")
         words = primes.astype(np.uint64)
     elif isinstance(primes, Iterable) and not isinstance(primes, bytes):
         each = (
-            p if type(p) is int and 0 <= p < BOUND else number(p, "a prime", 2, BOUND - 1)
+            p
+            if type(p) is int and 0 <= p < BOUND
+            else number(lists.exact(p, "a prime"), "a prime", 2, BOUND - 1)
             for p in primes
         )
         words = np.fromiter(each, np.uint64)

@@ -15,7 +15,7 @@ from warpmath.factorial.family import MOST_WIDTH, Family
 from warpmath.factorial.formula import step_of
 from warpmath.factorial.products import MOST_N, PRIMORIAL, Words
 from warpmath.factorial.spelling import SUFFIX, checked_constant
-from warpmath.files import FilePath
+from warpmath.files import FilePath, cells, lists
 from warpmath.files.textfile import Limits, TextFile
 from warpmath.text import excerpt
 
@@ -38,7 +38,7 @@ def read_primes(path: FilePath, threads: int | None) -> Words:
     """Ascending, and each once."""
     values, lines = array("Q"), array("Q")
     with TextFile(path, LIMITS) as file:
-        for number, text, _ in file:
+        for number, text, _ in lists.entries(file, "a prime"):
             if len(text) < 20 and text.isascii() and text.isdigit():
                 values.append(int(text))
             else:
@@ -66,6 +66,8 @@ def read_candidates(path: FilePath) -> Candidates:
         for number, text, _ in file:
             body, _, comment = text.partition("//")
             try:
+                if not _ROW.fullmatch(body):
+                    body, comment = _from_cells(text)
                 if body and header is None:
                     header = _header(body, comment)
                 elif body and header:
@@ -91,6 +93,18 @@ def read_candidates(path: FilePath) -> Candidates:
         raise InputError(f"the n of {file.name} lie more than {MOST_WIDTH:,} apart")
     family = Family.listed(step, 1 if constant is None else constant, distinct(listed))
     return Candidates(family.without_zeros(), mark)
+
+
+def _from_cells(line: str) -> tuple[str, str]:
+    """The body and the comment of a line that a spreadsheet may have quoted or cut into cells."""
+    if cells.is_error(line.lstrip('"')):
+        raise InputError(f"'{excerpt(line)}' is a spreadsheet's error, so a row is lost; mend it")
+    body, _, comment = line.partition("//")
+    if body.count('"') % 2:  # The comment is in the same quoted cell.
+        body, comment = body + '"', comment.rstrip(",;").removesuffix('"')
+    if not _THOUSANDS.search(body):
+        body = " ".join(filter(None, lists.split(body)))
+    return "" if body.startswith("#") or body.lower() == "sep=" else body, comment
 
 
 def _header(body: str, comment: str) -> tuple[int, str, int | None]:

@@ -12,6 +12,7 @@ _PLAIN = {
     "\N{NO-BREAK SPACE}": " ",
     "\N{ZERO WIDTH SPACE}": "",
     "\N{BYTE ORDER MARK}": "",  # Files that were joined have one in the middle.
+    **{chr(ord("\N{FULLWIDTH DIGIT ZERO}") + digit): str(digit) for digit in range(10)},
 }
 
 

@@ -4,14 +4,16 @@ import io
 import os
 import re
 import select
+import stat
 import sys
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
+from tempfile import SpooledTemporaryFile
 from typing import NamedTuple, Self, cast
 
-from warpmath.errors import InputError
-from warpmath.files import FilePath, decoding, titles
+from warpmath.errors import InputError, WarpmathError
+from warpmath.files import FilePath, cells, decoding, titles
 from warpmath.text import printable
 
 MAX_LINE_CHARACTERS = 1 << 24  # Twice the longest expression.
@@ -19,7 +21,9 @@ MAX_LIST_BITS = 1 << 32  # Of all of a file's numbers, since a short expression 
 _CHUNK_BYTES = 1 << 16
 # Digits shrink far less than this. A text that shrank more is not worth the seconds to unpack.
 _LONG_TEXT, _MOST_GROWTH = 1 << 28, 100
-_LOST_CELL = re.compile(r"#N/A|#(?:DIV/0|NULL|NUM|REF|VALUE)!|#NAME\?")  # A spreadsheet's errors.
+_MAX_HELD_BYTES = 1 << 25  # More of a pipe's text waits in a temporary file, as it may never end.
+# A crash can leave a few stretches of zero bytes in a text. Binary data has 0 and 1 throughout.
+_ZEROS, _MAX_ZERO_STRETCHES = re.compile("[^\0\1][\0\1]"), 8
 
 
 class Limits(NamedTuple):
@@ -31,7 +35,7 @@ class Limits(NamedTuple):
 class Line(NamedTuple):
     number: int
     text: str
-    """Stripped. Blank lines, a title, and lines that start with # are left out."""
+    """Stripped. Blank lines, a title, and as a rule the comments after a # are left out."""
     is_open: bool
     """No line break ends it. A full disk or a kill may have cut it."""
 
@@ -42,7 +46,8 @@ class TextFile:
     def __init__(self, path: FilePath, limits: Limits | None = None) -> None:
         self.name = "standard input" if path == "-" else printable(os.fspath(path))
         self._limits, self._resources = limits or Limits(), ExitStack()
-        self._bytes_read = 0
+        self._bytes_read = self._latest_line = 0
+        self.has_title = False
         self._first: Line | None = None
         if path == "-" and sys.stdin is None:
             raise InputError("cannot read standard input: it is closed")
@@ -62,20 +67,26 @@ class TextFile:
         self._resources.close()
 
     def __iter__(self) -> Iterator[Line]:
-        """The lines. All are read before the first is given, so that too many are refused soon."""
-        texts = deque(self._awaited(MAX_LINE_CHARACTERS))
-        return filter(None, self._lines(texts.popleft() for _ in range(len(texts))))
+        return self.lines(with_comments=False)
+
+    def lines(self, with_comments: bool) -> Iterator[Line]:
+        """All are read before the first is given, so that too many are refused soon."""
+        return filter(None, self._lines(self._whole(MAX_LINE_CHARACTERS), with_comments))
 
     def arrivals(self) -> Iterator[Line | None]:
         """The lines, and None whenever the next one has yet to be written. It never waits.
 
-        None of them is kept, so the limits bind only a compressed file.
+        None of them is kept, so the limits bind only a compressed file, and a run of blank lines
+        and comments.
         """
-        return self._lines(self._texts(MAX_LINE_CHARACTERS, may_be_endless=True))
+        texts = self._texts(MAX_LINE_CHARACTERS, may_be_endless=True)
+        for line in self._lines(texts, with_comments=False):
+            self._latest_line = line.number if line else self._latest_line
+            yield line
 
     def read(self) -> str:
         """All of the text, with its comments and its title. A line may be of any length."""
-        return "".join(self._awaited(self._limits.size))
+        return "".join(self._whole(self._limits.size))
 
     def wait(self, seconds: float | None) -> bool:
         """Until there is more to read, or the file has ended. False if the time ran out."""
@@ -85,7 +96,8 @@ class TextFile:
 
     def error(self, line: int, cause: object) -> InputError:
         first = self._first
-        advice = titles.advice(first.text) if first and first.number == line else ""
+        is_first = first and first.number == line and "with #" not in str(cause)
+        advice = titles.advice(first.text) if first and is_first else ""
         return InputError(f"{self.name}, line {line}: {cause}{advice}")
 
     def check_bits(self, line: int, bits: int) -> None:
@@ -93,36 +105,51 @@ class TextFile:
         if bits > MAX_LIST_BITS:
             raise self.error(line, f"the numbers pass the limit of {MAX_LIST_BITS:,} bits in all")
 
-    def _lines(self, texts: Iterable[str | None]) -> Iterator[Line | None]:
-        for line in _split(texts):
-            if line and not self._first:
-                self._first = line
-                if titles.is_title(line.text):
+    def _lines(self, texts: Iterable[str | None], with_comments: bool) -> Iterator[Line | None]:
+        lines = _split(texts, with_comments)
+        for line in lines:
+            if line and line.text[0] != "#":
+                self._first, self.has_title = line, titles.is_title(line.text)
+                if self.has_title:
                     titles.pass_over(self.name, line.number, line.text)
-                    continue
+                else:
+                    yield line
+                break
             yield line
+        yield from lines
 
-    def _awaited(self, longest_line: int) -> Iterator[str]:
-        size = 0
+    def _whole(self, longest_line: int) -> Iterator[str]:
+        """The text in pieces, of which the first comes once the file has ended."""
+        size, held_bytes = 0, _MAX_HELD_BYTES
         with suppress(OSError):  # It has no descriptor.
-            size = os.fstat(self._file.fileno()).st_size
+            if stat.S_ISREG((status := os.fstat(self._file.fileno())).st_mode):
+                size, held_bytes = status.st_size, 0  # With 0, all is held in memory.
         self._check_size(size, 0)
-        for text in self._texts(longest_line, may_be_endless=False):
-            if text is None:
-                self.wait(None)
-            else:
-                yield text
+        try:
+            with SpooledTemporaryFile(held_bytes, "w+", encoding="utf-8", newline="") as spool:
+                for text in self._texts(longest_line, may_be_endless=False):
+                    if text is None:
+                        self.wait(None)
+                    else:
+                        spool.write(text)
+                spool.seek(0)
+                yield from iter(partial(spool.read, _CHUNK_BYTES), "")
+        except OSError as error:
+            cause = f"cannot keep {self.name} in a temporary file: {error.strerror}"
+            raise WarpmathError(f"{cause}; set TMPDIR to a folder with room") from error
 
     def _texts(self, longest_line: int, may_be_endless: bool) -> Iterator[str | None]:
-        size = breaks = begun = 0
+        size = breaks = begun = zeros = 0
         for text in decoding.texts(self._chunks(may_be_endless), self.name):
             if text:
                 end, is_ended, _ = text.partition("\n")
-                if not breaks and "\0" in end:  # Later, it is one bad line.
+                zeros += len(_ZEROS.findall(text)) if "\0" in text or "\1" in text else 0
+                if zeros > _MAX_ZERO_STRETCHES or (not breaks and "\0" in end):
                     raise InputError(f"{self.name} holds binary data, not text in UTF-8 or UTF-16")
                 if (begun := begun + len(end)) > longest_line:
                     cause = f"it is too long: the limit is {longest_line >> 20} MiB"
                     raise self.error(breaks + 1, cause)
+                self._check_size(0, breaks - self._latest_line)
                 if is_ended:
                     breaks, begun = breaks + text.count("\n"), len(text) - text.rindex("\n") - 1
                 size += len(text)
@@ -161,7 +188,7 @@ class TextFile:
         return InputError(f"cannot read {self.name}: {getattr(error, 'strerror', error)}")
 
 
-def _split(texts: Iterable[str | None]) -> Iterator[Line | None]:
+def _split(texts: Iterable[str | None], with_comments: bool) -> Iterator[Line | None]:
     count, begun = 0, list[str]()
     for text in texts:
         if text is None:
@@ -171,9 +198,10 @@ def _split(texts: Iterable[str | None]) -> Iterator[Line | None]:
         if ended:
             ended[0], begun = "".join([*begun, ended[0]]), []
         for number, line in enumerate(map(str.strip, ended), count + 1):
-            if line and (line[0] != "#" or _LOST_CELL.fullmatch(line)):
+            if line and (line[0] != "#" or with_comments or cells.is_error(line)):
                 yield Line(number, line, False)
         count += len(ended)
         begun.append(rest)
-    if (line := "".join(begun).strip()) and (line[0] != "#" or _LOST_CELL.fullmatch(line)):
+    line = "".join(begun).strip()
+    if line and (line[0] != "#" or with_comments or cells.is_error(line)):
         yield Line(count + 1, line, True)
