@@ -293,7 +293,7 @@ def test_unused_and_cancelled_variables_stay():
         ("[x*y\n-x]", 2, "may or may not continue"),
         ("x + 1\n(x + 1)*y*z", 2, r"x\*y\*z is cubic"),
         ("a*b*c*d", 1, "has degree 4"),
-        ("f1: x + 1", 1, "':' has no place"),
+        ("Note: x + 1", 1, "':' has no place"),
         ("x y + 1", 1, "operator is missing"),
         ("Title,,\nx,y\nx*y + 1", 1, "missing before this comma"),
         ("x + + y", 1, "term is missing"),

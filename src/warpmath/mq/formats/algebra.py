@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from warpmath.errors import InputError
-from warpmath.mq.formats import limits, names
+from warpmath.mq.formats import headings, limits, names
 from warpmath.mq.formats.passage import Passage
 from warpmath.mq.system import CONSTANT, System, term
 from warpmath.text import excerpt
@@ -41,8 +41,11 @@ class Equations:
         self._monomials: dict[Monomial, Monomial] = {}  # One copy of each serves all equations.
         self._polynomials: list[tuple[Monomial, ...]] = []
         self._factors = self._earlier_factors = 0
-        self.lone_words: dict[str, Passage] = {}
-        """Equations that may be headings. Each must turn out to be a variable of another."""
+        self.doubts = headings.Doubts()
+
+    @property
+    def count(self) -> int:
+        return len(self._polynomials)
 
     def has_variable(self, name: str) -> bool:
         return name in self._names
@@ -97,12 +100,7 @@ class Equations:
             )
 
     def system(self, whole: Passage) -> System:
-        for word, place in self.lone_words.items():
-            if word not in self._names:
-                raise place.error(
-                    f"{place.quoted} may be a heading or an equation. If a heading, begin it "
-                    f"with #; if an equation, write {excerpt(word)} = 0"
-                )
+        self.doubts.check(self._polynomials)
         variables = self.declared or names.natural_order(self._names)
         with whole._replace(line=None).blamed():
             limits.check_equations(len(self._polynomials))

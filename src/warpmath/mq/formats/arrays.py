@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from warpmath.arith.expression import check_unmasked
 from warpmath.errors import InputError
 from warpmath.mq.formats import fukuoka, limits, names
 from warpmath.mq.system import System
@@ -48,7 +49,16 @@ def _rows(
     return np.hstack([products, linear, constant[:, None]])
 
 
+def _check_no_mask(values: Any, depth: int) -> None:
+    """NumPy also drops the masks of the arrays in a list."""
+    check_unmasked(values, "a coefficient")
+    if depth and isinstance(values, list | tuple) and not {*map(type, values)} <= {int, bool}:
+        for each in values:
+            _check_no_mask(each, depth - 1)
+
+
 def _bits(values: Any) -> NDArray[np.uint8]:
+    _check_no_mask(values, depth=3)
     try:
         array = np.asarray(values)
     except ValueError:

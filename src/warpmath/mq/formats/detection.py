@@ -23,6 +23,8 @@ def detect(whole: Passage) -> str:
     first = next((line for line in whole.lines() if not linewise.COMMENT.match(line.text)), None)
     if first and _DIMACS.match(first.text):
         return "wdsat"
+    if first and any(_DIMACS.match(line.text) for line in head):
+        raise first.error(f"{first.quoted} stands above the header 'p cnf'; begin it with #")
     _check_misplaced_names(head)
     if names.is_list(head[0].text.removesuffix(",")) and (found := _under_names(whole, head)):
         return found

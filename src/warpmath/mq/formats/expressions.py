@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from warpmath.errors import InputError
-from warpmath.mq.formats import names
+from warpmath.mq.formats import headings, names
 from warpmath.mq.formats.algebra import ONE, Equations, Monomial, Polynomial, total
 from warpmath.mq.formats.limits import MAX_DEPTH, MAX_EQUATION_CHARACTERS
 from warpmath.mq.formats.passage import Passage
@@ -18,9 +18,6 @@ _TOKEN = re.compile(
 _FACTOR = re.compile(rf"\s*(?:({names.NAME})(?:\^[1-9])?|([0-9]+))\s*")
 _GROUP = re.compile(r"\(([^()=]*)\)")
 _ABOVE_ONE = r"0*+(?:[2-9]|[1-9][0-9])[0-9]*+"
-_LONE_NUMBER = re.compile(rf"[-+(\s]*+{_ABOVE_ONE}[)\s]*")
-# Three letters or more and no digits, or a field's name.
-_LONE_WORD = re.compile(r"[-+(\s]*+((?:_*+[^\W\d_]){3,}+_*|GF_?[0-9]+|QQ|ZZ)[)\s]*")
 _SETTING = re.compile(rf"\s*({names.NAME})\s*:?==?(?=.*\b{_ABOVE_ONE})[-+*^()0-9\s]*")
 _EQUALS = ("=", "==")
 _MOST_REMEMBERED = 1 << 20
@@ -45,17 +42,24 @@ class Parser:
 
     def add(self, equation: Passage) -> None:
         """Refuses what is likelier a line of a header, though it would pass for an equation."""
-        if _LONE_NUMBER.fullmatch(equation.text):
-            raise equation.error(
-                f"{equation.quoted} is a number, not an equation; if it is a count, begin the "
-                "line with #"
-            )
+        equation, equations = headings.without_label(equation), self._equations
+        headings.check_not_constant(equation)
         self.check_not_setting(equation)
-        parser, word = self, _LONE_WORD.fullmatch(equation.text)
-        if word and self._equations.declared is None and word[1] not in self.definitions:
-            self._equations.lone_words.setdefault(word[1], equation)
-            parser = Parser(Equations(), self._spell)  # This does not make it a variable.
-        self._equations.add(parser._polynomial(equation), equation)
+        try:
+            polynomial = self._polynomial(equation)
+        except InputError as error:
+            if "#" in str(error) or not headings.may_be_heading(equation.text):
+                raise
+            raise InputError(f"{error}; if the line is a heading, begin it with #") from None
+        if equations.declared is None and not self._refers(equation.text):
+            equations.doubts.note(equations.count, equation, self._spell)
+        equations.add(polynomial, equation)
+
+    def _refers(self, text: str) -> bool:
+        """Whether it uses a name that the script has defined."""
+        return bool(self.definitions) and any(
+            name in self.definitions for name in re.findall(names.NAME, text)
+        )
 
     def check_not_setting(self, statement: Passage) -> None:
         """As `n = 3` is, unless n is declared."""
@@ -198,7 +202,9 @@ class _State:
             self.factor, (self._terms, self._factors) = terms, self.outer.pop()
         elif operator in _EQUALS:
             if self.outer or self._has_equals:
-                raise InputError("an equation has one equals sign at most, outside all brackets")
+                raise InputError(
+                    "an equation has one equals sign at most, outside brackets, and no label"
+                )
             self._has_equals = True
 
     def end_term(self) -> Polynomial:

@@ -7,12 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from warpmath.errors import InputError
-from warpmath.files import FilePath, pasted, titles
+from warpmath.files import FilePath, cells, pasted, titles
 from warpmath.files.textfile import Limits, TextFile
 from warpmath.mq.formats.limits import MAX_LINES, MAX_TEXT_BYTES
 from warpmath.text import excerpt
 
 _LINE = re.compile(r"\S.*")
+_HASHED_LINE = re.compile(r"^[^\S\n]*+(#.*)", re.MULTILINE)
 _COMMENT = re.compile(r"#.*|/(?<![\w)]/)/.*|/\*(?s:.*?)(\*/|\Z)")
 # These read as prose, but belong to a script.
 _STATEMENT = re.compile(r"(?:from|import|printf?|time|Base field)\b|.*Polynomial ?Ring in ")
@@ -85,11 +86,21 @@ def of_text(text: str, origin: str, line: int | None = 1) -> Passage:
 def _uncommented(text: str, origin: str, line: int | None) -> Passage:
     """Any format may have comments, and write a sum with a circled plus."""
     text = text.replace("\N{CIRCLED PLUS}", "+")
+    if "#" in text:
+        _check_no_lost_cell(Passage(text, origin, line))
     if "#" in text or "/" in text:
         text = _COMMENT.sub(_line_breaks, text, MAX_LINES)
     if not text or text.isspace():
         raise InputError(f"{origin} is empty")
     return Passage(text, origin, line)
+
+
+def _check_no_lost_cell(whole: Passage) -> None:
+    """A spreadsheet takes `-x + y` for a formula and saves #NAME?, which looks like a comment."""
+    for found in _HASHED_LINE.finditer(whole.text):
+        if cells.is_error(found[1].rstrip()):
+            with whole.part(*found.span(1)).blamed():
+                cells.check_not_error(found[1].rstrip())
 
 
 def _line_breaks(comment: re.Match[str]) -> str:

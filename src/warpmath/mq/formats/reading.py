@@ -8,6 +8,7 @@ from itertools import islice
 from numbers import Integral
 from typing import Any
 
+from warpmath.arith.expression import check_unmasked
 from warpmath.errors import InputError
 from warpmath.mq.formats import FORMATS, fukuoka, limits, linewise, names, passage, scripts, wdsat
 from warpmath.mq.formats.algebra import ONE, Equations, reordered
@@ -59,6 +60,9 @@ def convert(source: object, *, variables: str | Iterable[object] | None = None) 
                 f"'{excerpt(source)}' seems to name a file; use read(), or pass a Path"
             )
         return _parse(passage.of_text(source, "the text"), None, declared)
+    check_unmasked(source, "part of the system")
+    if hasattr(source, "to_numpy"):  # Iterating over a data frame gives its columns' names.
+        source = source.to_numpy()
     if not _is_array(source):
         source = _items(source)
         if not (source and (_is_array(source[0]) or isinstance(source[0], list | tuple))):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
 from warpmath.errors import InputError
+from warpmath.files import lists
 from warpmath.mq.formats import STYLES, names, passage
 from warpmath.mq.system import MAX_VARIABLES, System
 from warpmath.text import excerpt
@@ -57,6 +58,15 @@ def _is_text(source: str) -> bool:
 def _from_text(text: str, variables: tuple[str, ...]) -> int:
     if len(text) > _LONGEST_TEXT:
         raise InputError("it is too long for one solution")
+    rows = [[*filter(None, lists.split(row))] for row in text.splitlines()]
+    if len(rows := [*filter(None, rows)]) == 2 and {*map(names.spelling, rows[0])} == {*variables}:
+        if len(rows[0]) != len(rows[1]):
+            raise InputError(f"there are {len(rows[1]):,} values under {len(rows[0]):,} names")
+        return _from_pairs(zip(*rows, strict=True), variables)
+    if not rows:
+        raise InputError("it holds no values")
+    if '"' in text or "=" not in text:  # A name may hold a comma.
+        text = "\n".join(map(",".join, rows))
     if _HEX.fullmatch(text):
         if (point := int(text, 16)) >> len(variables):
             raise InputError(f"{excerpt(text)} has more bits than the {len(variables)} variables")
