@@ -62,7 +62,8 @@ def test_a_residue_that_is_already_a_find(device, tmp_path):
 
 
 def test_a_line_without_b1_gets_all_of_stage_1(tmp_path, caplog):
-    (save := tmp_path / "save").write_text(f"N={HARD:#x}; QX=0x1234; SIGMA=77\n")
+    wm.ecm.run(HARD, 20, 0, curves=1, sigma=77, save=(save := tmp_path / "save"))
+    save.write_text(f"N={HARD:#x}; QX={save_lines(save)[0]['X']}; SIGMA=77\n")
     assert wm.ecm.resume(save, 50)[0].curves == 1 and "give no B1" in caplog.text
 
 

@@ -59,11 +59,16 @@ def test_a_find_in_z_is_kept_in_x(read):
 
 def test_prime95s_lines_among_its_log(read):
     log = "[Mon Mar  2 10:00:00 2020]\nSigma=5, B1=100, B2=100.\nM128 completed 1 ECM curve\n"
-    line = f"N=0x{N:X}; QX=0xABC; SIGMA=123456789012"
+    suyama = Curve.build(N, Sigma(0, 123456789012))
+    x = suyama.multiple(math.lcm(*range(1, 101)), suyama.x0)
+    line = f"N=0x{N:X}; QX=0x{x:X}; SIGMA=123456789012"
     (curve,) = read(f"{log}{line}\n{log}")
-    assert curve[:6] == (4, f"0x{N:X}", N, (0, 123456789012), None, 0xABC)
+    assert curve[:6] == (4, f"0x{N:X}", N, (0, 123456789012), None, x)
     with pytest.raises(InputError, match="line 4: it is cut short"):
         read(log + line[:-3])
+    for damaged in (line[9:], LINE[3:]):
+        with pytest.raises(InputError, match="line 2: "):
+            read(f"{line}\n{damaged}\n")
 
 
 def test_an_a_beside_the_sigma_must_agree_with_it(read):

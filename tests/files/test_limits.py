@@ -6,11 +6,13 @@ import io
 import lzma
 import random
 import sys
+import tracemalloc
 
 import pytest
 
 import warpmath as wm
 from warpmath import InputError
+from warpmath.ecm import saved
 from warpmath.files import textfile
 from warpmath.files.textfile import Limits, TextFile
 
@@ -49,6 +51,43 @@ def endless(monkeypatch):
 def test_a_device_of_zeros(kind):
     with pytest.raises(InputError, match="/dev/zero holds binary data"):
         KINDS[kind].read("/dev/zero")
+
+
+@pytest.mark.parametrize("kind", [*WHOLE, "drop-in"])
+def test_endless_random_bytes(endless, kind):
+    endless(b"\n", random.Random(1).randbytes(8192))
+    with pytest.raises(InputError, match="standard input holds binary data"):
+        KINDS[kind].read("-")
+
+
+@pytest.mark.parametrize("option", ["-resume", "-inp"])
+def test_the_drop_in_refuses_a_device_of_random_bytes(option):
+    done = dropin("", option, "/dev/urandom", 10)
+    assert done.returncode == 1 and "/dev/urandom" in done.stderr
+
+
+def test_a_stream_that_never_brings_a_save_line(endless, monkeypatch):
+    monkeypatch.setattr(saved, "_MAX_FRUITLESS_LINES", 1000)
+    endless(b"", b"y\n" * 4096)
+    with TextFile("-") as file, pytest.raises(InputError, match="1,000 lines in a row hold no"):
+        [*saved.arrivals(file, file.arrivals())]
+
+
+def test_a_stream_of_comments_alone(endless):
+    endless(b"91\n", b"#\n" * 4096)
+    with TextFile("-", Limits(lines=9999)) as file, pytest.raises(InputError, match="9,999 lines"):
+        [*file.arrivals()]
+
+
+def test_a_long_pipe_waits_on_disk(endless, monkeypatch):
+    monkeypatch.setattr(textfile, "_MAX_HELD_BYTES", 1 << 16)
+    endless(b"", b"9" * 8191 + b"\n")
+    tracemalloc.start()
+    with TextFile("-", Limits(1 << 23)) as file, pytest.raises(InputError, match="8 MiB"):
+        list(file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 20
 
 
 @pytest.mark.parametrize("kind", WHOLE)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from warpmath.arith.layout import MODULUS_SLOTS, Records, Words, records
 from warpmath.devices.base import Argument, Buffer
-from warpmath.ecm.curves import BY_A, Curve
+from warpmath.ecm.curves import BY_A, EDWARDS, Curve
 from warpmath.ecm.lineup import Lineup
 from warpmath.ecm.programs import LOOPS, Kernels, Slot
 
@@ -156,7 +156,7 @@ class Batch:
         lineup = self.lineup
         if lineup.starts is not None:
             self.write_integers(Slot.START_X, lineup.starts.tolist())
-        if lineup.param != BY_A:
+        if lineup.param not in (BY_A, EDWARDS):
             self._build_from(lineup.param, lineup.sigmas[self._padded])
             return
         self._build_from(3, np.ones(len(self._padded), np.int64))  # It inverts nothing.

@@ -2,11 +2,11 @@
 
 import math
 
-from warpmath.ecm.curves import BY_A
+from warpmath.ecm.curves import BY_A, EDWARDS
 from warpmath.ecm.wheel import Wheel
 
 # Four products, four squares at 0.8 each and the sums, then what the curve's constants add.
-STEP_PRODUCTS = {0: 9.6, 1: 7.8, 2: 8.6, 3: 7.7, BY_A: 9.6}
+STEP_PRODUCTS = {0: 9.6, 1: 7.8, 2: 8.6, 3: 7.7, BY_A: 9.6, EDWARDS: 9.6}
 _FIXED_PRODUCTS = 2000.0  # Building the curve, and the inversion that ends stage 1.
 _TYPICAL_SLOTS = 4096
 

@@ -9,6 +9,13 @@ A curve is b y^2 = x^3 + A x^2 + x, with a24 = (A + 2) / 4. Division is mod N, a
     param 3                            a24 = s / 2^32                             x0 = 2
 
 BY_A is a fifth param, whose sigma is A itself. Its starting point has to be given.
+
+EDWARDS is Prime95's family, of which only saved curves are met. It is Atkin and Morain's, with
+torsion Z/2 x Z/8, as in section 7 of "ECM using Edwards curves" by Bernstein, Birkner, Lange and
+Peters. The Edwards curve x^2 + y^2 = 1 + d x^2 y^2 has A = 2 (1 + d) / (1 - d), where
+
+    (S, T) = s (12, 40) on T^2 = S^3 - 8 S - 32,   a = (S - 9) / (S + T + 16)
+    d = ((8 a^2 + 8 a + 1) (8 a^2 - 1) / (8 a^2 + 4 a + 1)^2)^2
 """
 
 from dataclasses import dataclass
@@ -22,6 +29,8 @@ Point = tuple[mpz, mpz]
 _Seed = tuple[mpz, mpz, mpz]
 
 BY_A = 4  # Even, like the other params whose a24 is a full-size number (kernels/ladder.h).
+EDWARDS = 10  # Even too, and clear of the numbers that GMP-ECM gives to its own params.
+_PARAM_NAMES = {BY_A: "A", EDWARDS: "Edwards"}
 
 
 class Sigma(NamedTuple):
@@ -31,7 +40,7 @@ class Sigma(NamedTuple):
     value: int
 
     def __str__(self) -> str:
-        return f"{'A' if self.param == BY_A else self.param}:{mpz(self.value)}"
+        return f"{_PARAM_NAMES.get(self.param, self.param)}:{mpz(self.value)}"
 
     def plus(self, offset: int) -> "Sigma":
         return Sigma(self.param, self.value + offset)
@@ -61,10 +70,21 @@ class Curve:
             a = (1 - 6 * t**2 - 3 * t**4) * gmpy2.invert(4 * t**3, n)
         elif sigma.param == BY_A:
             a = s
+        elif sigma.param == EDWARDS:
+            root = edwards_root(sigma.value, n)
+            a = root + gmpy2.invert(root, n)
         else:
             d = s * gmpy2.invert(1 << 32, n)
             a = 4 * (d * d if sigma.param == 1 else d) - 2
         return Curve(n, (a + 2) * gmpy2.invert(4, n) % n, x0)
+
+    @staticmethod
+    def may_give(n: mpz, sigma: Sigma, x: mpz, doubled: bool) -> bool:
+        """`may_reach` for the curve with this sigma. True if it cannot be built."""
+        try:
+            return Curve.build(n, sigma).may_reach(x, doubled)
+        except ZeroDivisionError:
+            return True
 
     def cubic(self, x: mpz) -> mpz:
         """x^3 + A x^2 + x"""
@@ -95,6 +115,24 @@ class Curve:
         """The affine x of k P. Raises ZeroDivisionError if that meets a factor of n."""
         (xk, zk), _ = self.ladder((mpz(1), mpz(0)), (x, mpz(1)), x, f"{k:b}")
         return xk * gmpy2.invert(zk, self.n) % self.n
+
+
+def edwards_root(sigma: int, n: mpz) -> mpz:
+    """The r with A = r + 1/r. Raises ZeroDivisionError if an inversion meets a factor of n."""
+    s, t = mpz(12), mpz(40)
+    for bit in f"{sigma:b}"[1:]:
+        s, t = _chord_sum(s, t, s, (3 * s * s - 8) * gmpy2.invert(2 * t, n) % n, n)
+        if bit == "1":
+            s, t = _chord_sum(s, t, mpz(12), (t - 40) * gmpy2.invert(s - 12, n) % n, n)
+    a = (s - 9) * gmpy2.invert(s + t + 16, n) % n
+    top, bottom = (8 * a * a + 8 * a + 1) * (8 * a * a - 1), (8 * a * a + 4 * a + 1) ** 2
+    return (bottom + top) * gmpy2.invert(bottom - top, n) % n
+
+
+def _chord_sum(s: mpz, t: mpz, other_s: mpz, slope: mpz, n: mpz) -> tuple[mpz, mpz]:
+    """The sum of (s, t) and the other point on a line of this slope, on a Weierstrass curve."""
+    sum_s = (slope * slope - s - other_s) % n
+    return sum_s, (slope * (s - sum_s) - t) % n
 
 
 def _seed_multiple(k: int, n: mpz) -> _Seed:

@@ -11,13 +11,14 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmath.ecm.curves import BY_A
+from warpmath.ecm.curves import BY_A, EDWARDS
 
 Floats = NDArray[np.float64]
 
 # t, with the values that GMP-ECM uses. Params 0 and 2 force a factor of 12 on average.
 _SMOOTHNESS = {0: 3.134, 1: 3.134 + math.log(0.416), 2: 3.134, 3: 3.134 + math.log(0.330)}
 _SMOOTHNESS[BY_A] = _SMOOTHNESS[3]  # Neither has more torsion than any Montgomery curve.
+_SMOOTHNESS[EDWARDS] = _SMOOTHNESS[0]  # Its torsion of 16 is worth about as much as 12.
 _NEIGHBOUR_SMOOTHNESS = 1.227  # Of p - 1 and p + 1.
 _EULER_GAMMA = 0.5772156649
 _TABLE_STEPS = 64  # For each unit of u.

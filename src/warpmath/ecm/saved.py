@@ -3,67 +3,65 @@
 import logging
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
-from warpmath.ecm import saveline, scalar
+from warpmath.ecm import prime95, saveline, scalar
 from warpmath.ecm.curves import BY_A, Curve, Sigma
-from warpmath.ecm.saveline import SavedCurve
+from warpmath.ecm.saveline import BadLine, SavedCurve
 from warpmath.errors import InputError
 from warpmath.files import FilePath
 from warpmath.files.textfile import Line, TextFile
 
 _MOST_REDONE_WORK = 500 * 200_000  # Bits times B1: about two seconds on the host.
+_MAX_FRUITLESS_LINES = 100_000  # In a row. Prime95's log has far fewer between two residues.
 _FORGOTTEN: dict[str, str] = {}  # A long file's texts would take most of the memory.
 
 _log = logging.getLogger(__name__)
 
 
-class BadLine(NamedTuple):
-    line: int
-    cause: str
-
-
 def read(path: FilePath) -> list[SavedCurve]:
     """Every curve in the file, in order. A line that is no curve with a sigma is an InputError."""
-    curves, faults, bits = [], [], 0
+    curves, bits = [], 0
     with TextFile(path) as file:
-        for entry in filter(None, arrivals(file)):
+        for entry in filter(None, arrivals(file, file)):
             if isinstance(entry, BadLine):
-                faults.append(entry)
-            elif entry.sigma.param == BY_A:
+                raise file.error(*entry)
+            if entry.sigma.param == BY_A:
                 kind = "its curve is given by A"
                 kind = kind if entry.method == "ECM" else f"its method is {entry.method}"
-                faults.append(BadLine(entry.line, f"{kind}; warpmath-ecm can continue that"))
-            else:
-                file.check_bits(entry.line, bits := bits + entry.n.bit_length())
-                curves.append(entry._replace(fields=_FORGOTTEN))
-    if faults:
-        raise file.error(*min(faults))
+                raise file.error(entry.line, f"{kind}; warpmath-ecm can continue that")
+            file.check_bits(entry.line, bits := bits + entry.n.bit_length())
+            curves.append(entry._replace(fields=_FORGOTTEN))
     if not curves:
         raise InputError(f"{file.name} holds no save line")
     return curves
 
 
-def arrivals(lines: Iterable[Line | None]) -> Iterator[SavedCurve | BadLine | None]:
-    """What each line holds, and None whenever the next has yet to be written.
+def arrivals(file: TextFile, lines: Iterable[Line | None]) -> Iterator[SavedCurve | BadLine | None]:
+    """What each of the file's lines holds, and None whenever the next has yet to be written."""
+    return prime95.on_true_curves(_entries(file, lines))
 
-    Prime95 writes its log to the same file. So other text counts as bad only at the end, if no
-    line was Prime95's.
-    """
+
+def _entries(file: TextFile, lines: Iterable[Line | None]) -> Iterator[SavedCurve | BadLine | None]:
+    """Prime95's log shares its file, so other text is bad only if no line was Prime95's."""
     strays: list[BadLine] | None = []
-    families = _Families()
+    families, fruitless = _Families(), 0
     for line in lines:
         if line is None:
             yield None
             continue
-        strays = None if "QX=" in line.text or "qx=" in line.text else strays
+        has_residue = "QX=" in line.text or "qx=" in line.text
+        strays = None if has_residue else strays
         try:
             yield families.settle(saveline.read(line))
+            fruitless = 0
         except InputError as error:
-            if saveline.begins_with_tag(line.text):
+            if (fruitless := fruitless + 1) > _MAX_FRUITLESS_LINES:
+                cause = f"{_MAX_FRUITLESS_LINES:,} lines in a row hold no curve; give a save file"
+                raise file.error(line.number, cause) from None
+            if has_residue or "; X=" in line.text or saveline.begins_with_tag(line.text):
                 yield BadLine(line.number, str(error))
             elif strays is not None:
-                strays.append(BadLine(line.number, str(error)))
+                strays += [BadLine(line.number, str(error))] * (len(strays) < _MAX_FRUITLESS_LINES)
     yield from strays or ()
 
 
@@ -94,10 +92,7 @@ class _Families:
 
 
 def _fits(line: SavedCurve) -> bool:
-    try:
-        return Curve.build(line.n, line.sigma).may_reach(line.x, doubled=line.b1 != 1)
-    except ZeroDivisionError:
-        return True
+    return Curve.may_give(line.n, line.sigma, line.x, doubled=line.b1 != 1)
 
 
 def _is_made_so(line: SavedCurve) -> bool:

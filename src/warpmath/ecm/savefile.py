@@ -20,7 +20,7 @@ from warpmath.files import FilePath
 from warpmath.jobs import spans
 from warpmath.jobs.journal import Journal
 
-_LINE = re.compile(r"METHOD=ECM; PARAM=\d; .*; PROGRAM=warpmath .*;\n")
+_LINE = re.compile(r"METHOD=ECM; (?:PARAM|ETYPE)=\d; .*; PROGRAM=warpmath .*;\n")
 
 # What both grammars read alike. GMP-ECM's powers bind to the left, and it takes 2^3! for 6.
 _OPERAND = r"[0-9]+(?:[\^!][0-9]+|!|#)?"

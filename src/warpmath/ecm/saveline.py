@@ -15,7 +15,7 @@ import warpmath
 from warpmath.arith.expression import evaluate, integer
 from warpmath.arith.small_factors import without
 from warpmath.ecm import parameters
-from warpmath.ecm.curves import BY_A, NODAL, Curve, Sigma
+from warpmath.ecm.curves import BY_A, EDWARDS, NODAL, Curve, Sigma
 from warpmath.errors import InputError
 from warpmath.files.textfile import Line
 from warpmath.text import excerpt, printable
@@ -27,9 +27,15 @@ _MONTGOMERY = "1"  # As an ETYPE.
 _TAGS = {"METHOD", "PARAM", "SIGMA", "A", "B1", "N", "X", "QX", "Z", "CHECKSUM", "ETYPE"}
 _TAGS |= {"PROGRAM", "Y", "X0", "Y0", "WHO", "COMMENT", "TIME"}  # These change nothing.
 _FIRST_TAG = re.compile(rf"(?:{'|'.join(sorted(_TAGS))})\s*=")
+_EDWARDS_NOTE = re.compile("Edwards:([0-9]{1,78})")
 # Sigmas that are valid for every param skip the slower, general reader.
 _PARAMS = ("0", "1", "2", "3")
 _SAFE_SIGMA, _SAFE_SIGMAS = re.compile("[0-9]{1,10}"), range(6, 1 << 32)
+
+
+class BadLine(NamedTuple):
+    line: int
+    cause: str
 
 
 class SavedCurve(NamedTuple):
@@ -52,6 +58,9 @@ def write(
 ) -> str:
     """The whole line. `notes` are fields that GMP-ECM knows, since it drops a line with others."""
     name, weight = "", 1
+    if sigma.param == EDWARDS:  # GMP-ECM knows this curve only by its A.
+        notes["COMMENT"] = notes.get("COMMENT") or str(sigma)
+        sigma = Sigma(BY_A, int((4 * Curve.build(n, sigma).a24 - 2) % n))
     if method == "ECM" and sigma.param == BY_A:
         weight = mpz(sigma.value)
         name = f" ETYPE={_MONTGOMERY}; A={weight};"
@@ -124,6 +133,9 @@ def _curve(fields: dict[str, str], n: mpz) -> tuple[Sigma, list[int]]:
         raise InputError(f"ETYPE={excerpt(fields['ETYPE'], 20)} is not a Montgomery curve")
     if "SIGMA" not in fields:
         a, param = _number(fields, "A"), integer(fields.get("PARAM", "0"), "the param", 0, 3)
+        if edwards := _EDWARDS_NOTE.fullmatch(fields.get("COMMENT", "")):
+            sigma = Sigma(EDWARDS, int(edwards[1]))
+            return sigma, [_coefficient(fields, n, sigma) * (param + 1)]
         return Sigma(BY_A, int(a % n)), [a * (param + 1)]
     sigma = _sigma(fields.get("PARAM", "0"), fields["SIGMA"])
     names = [sigma.value]

@@ -17,7 +17,9 @@ from warpmath.ecm.curves import BY_A, NODAL, Sigma
 from warpmath.ecm.dropin.bounds import Bounds
 from warpmath.ecm.dropin.request import Request
 from warpmath.ecm.dropin.runs import Number, Outcome, Run
+from warpmath.ecm.saveline import BadLine
 from warpmath.errors import InputError
+from warpmath.files import lists
 from warpmath.files.textfile import TextFile
 from warpmath.text import excerpt
 
@@ -34,13 +36,12 @@ def from_numbers(
     request: Request, file: TextFile, batch_size: Callable[[mpz], int]
 ) -> Iterator[Run | None]:
     """A number gets whole batches, of the size that it is given for."""
-    for entry in _expressions(file):
+    for entry in _numbers(file):
         if entry is None:
             yield None
             continue
-        line, text = entry
+        line, text, n = entry
         try:
-            n = evaluate(text, "a number", "gmp-ecm")
             if n < 2:
                 raise InputError(
                     f"a number must be at least 2 to have a factor, not {excerpt(str(n))}"
@@ -58,10 +59,10 @@ def from_numbers(
 def from_save_lines(request: Request, file: TextFile) -> Iterator[Run | None]:
     """Adjacent lines with the same N share their finds. A bad line is reported, and passed over."""
     n, number, index, preload, has_warned = None, Number(mpz(1), None), 0, 1, False
-    for line in saved.arrivals(file.arrivals()):
+    for line in saved.arrivals(file, file.arrivals()):
         if line is None:
             yield None
-        elif isinstance(line, saved.BadLine):
+        elif isinstance(line, BadLine):
             _log.warning("%s; skipping it", file.error(*line))
         else:
             if line.n != n:
@@ -83,14 +84,30 @@ def group_order(go: str, n: mpz) -> int:
     return int(value) or 1
 
 
-def _expressions(file: TextFile) -> Iterator[tuple[int, str] | None]:
-    """Each with the number of its line."""
-    for line in file.arrivals():
+def _numbers(file: TextFile) -> Iterator[tuple[int, str, mpz] | None]:
+    """Each with its line and text. What GMP-ECM's grammar refuses is read as a row of a list."""
+    column = lists.Column(file, "a number")
+    for line in lists.unwrapped(file, file.arrivals()):
         if line is None:
             yield None
-        else:
-            texts = _VANISHING.sub("", line.text.partition("//")[0]).split(";")
-            yield from ((line.number, text) for text in texts if text)
+            continue
+        row = line._replace(text=line.text.partition("//")[0].strip())
+        texts = [text for text in _VANISHING.sub("", row.text).split(";") if text]
+        for text in texts:
+            try:
+                n = evaluate(text, "a number", "gmp-ecm")
+            except InputError as error:
+                if texts[1:]:
+                    raise file.error(line.number, error) from None
+                if not (text := _VANISHING.sub("", column.entry(row) or "")):
+                    continue
+                column.check_settled()
+                try:
+                    n = evaluate(text, "a number", "gmp-ecm")
+                except InputError as error:
+                    raise file.error(line.number, error) from None
+            column.has_entry = True
+            yield line.number, text, n
 
 
 def _number(n: mpz, text: str) -> Number:
