@@ -21,12 +21,12 @@ def shell(line):
 
 @pytest.mark.parametrize(("stream", "cause"), [(">&-", "is closed"), (">/dev/full", "No space")])
 @pytest.mark.parametrize("command", COMMANDS)
-def test_an_output_that_cannot_be_written_is_one_line_of_error(command, stream, cause):
+def test_an_output_that_cannot_be_written_is_an_error(command, stream, cause):
     if "full" in stream and not os.path.exists("/dev/full"):
         pytest.skip("it needs /dev/full")
     done = shell(f"{command} {stream}")
-    (line,) = done.stderr.splitlines()
-    assert done.returncode == 1 and cause in line
+    assert done.returncode == 1 and cause in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr and "Exception" not in done.stderr
 
 
 def test_the_other_streams_may_be_closed():

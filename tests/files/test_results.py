@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -174,6 +175,27 @@ def test_a_checkpoint_replaces_only_a_checkpoint(run, text, mode):
     OUT.write_text(text)
     OUT.chmod(mode)
     assert dropin(HARD, "-chkpnt", OUT, 100).returncode == 1 and OUT.read_text() == text
+
+
+def test_a_replaced_file_keeps_its_owner_and_shows_nothing_to_another_group(run, monkeypatch):
+    if os.geteuid():
+        pytest.skip("only the superuser can give a file away")
+    OUT.touch(0o640)
+    os.chown(OUT, 54321, 54322)
+    assert run(f"{OUTPUTS['b-file']} out") == 0
+    assert (OUT.stat().st_uid, OUT.stat().st_gid, OUT.stat().st_mode & 0o777) == (
+        54321,
+        54322,
+        0o640,
+    )
+    monkeypatch.setattr(os, "chown", lambda *_: None)
+    assert run(f"{OUTPUTS['b-file']} out") == 0 and OUT.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_link_with_the_drafts_name_is_not_followed(run):
+    (notes := Path("notes")).write_text("notes")
+    Path(f"out.{os.getpid()}.part").symlink_to(notes)
+    assert run(f"{OUTPUTS['b-file']} out") == 0 and notes.read_text() == "notes"
 
 
 def test_an_output_is_not_standard_output(run):

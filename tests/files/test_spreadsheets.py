@@ -135,7 +135,7 @@ def test_no_reader_takes_an_error_for_a_comment(read, kind, error):
 
 
 def test_the_drop_in_keeps_gmp_ecms_grammar(read):
-    assert read("drop-in", "#####\n3.5.7;1 234 567\n2024-05-03") == [105, 1234567, 2016]
+    assert read("drop-in", "#####\n3.5.7;1 234 567\n2024-5") == [105, 1234567, 2019]
 
 
 @pytest.mark.parametrize(
@@ -205,3 +205,9 @@ def test_a_data_frame_is_not_taken_for_its_columns_names():
     assert wm.mq.convert(Frame()) == wm.mq.convert("x1*x2 + 1")
     with pytest.raises(InputError, match="pass one of its columns"):
         wm.factor_many(Frame())
+
+
+@pytest.mark.parametrize("date", ["2024-05-03", "6/3/2024"])
+def test_the_drop_in_refuses_a_date(read, date):
+    with pytest.raises(InputError, match="date"):
+        read("drop-in", f"91\n{date}\n")

@@ -152,7 +152,7 @@ def test_a_slow_device_gets_more_launches(paced, kernel):
 @pytest.mark.parametrize(
     ("kernel", "expression", "n", "primes"),
     [
-        ("reduce", "30000!+1", None, range(30_000, 34_000)),
+        ("reduce", "30010!+1", None, range(30_000, 34_000)),
         ("multiply", "2002!+1", None, range(2000, 2100)),
         ("walk", "n!+-1", "100..200", range(2000)),
         ("evaluate", "3^500+1", None, range(9000)),

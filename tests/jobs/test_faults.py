@@ -44,7 +44,8 @@ def test_kills_at_random_moments_change_no_answer(run, straight):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_gives_the_finds_so_far_and_says_how_to_go_on(run, straight, number):
     endless = "import faults\nfaults.stall_once_covered()"
-    child = run.start("--quiet", prelude=endless)
+    further = ["--digits", 28] * (run.engine == "factor")  # A quick CPU's first unit may reach 21.
+    child = run.start("--quiet", *further, prelude=endless)
     wait_until(run.done, child)
     shown = wm.status(run.journal)
     child.send_signal(number)

@@ -257,6 +257,12 @@ def test_status_says_when_it_lists_too_few_and_keeps_every_record(tmp_path, monk
     assert len(status.finds) == 10 + len(result.records) + len(result.solutions)
 
 
+def test_status_says_when_a_long_lists_small_factors_are_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("warpmath.ecm.opening._MOST_SHOWN", 10)
+    wm.factor_many(range(100, 120), journal=tmp_path / "journal", **CPU)
+    assert wm.status(tmp_path / "journal").has_more_finds
+
+
 def test_a_find_is_in_status_as_soon_as_its_range_is(tmp_path):
     seen, path = [], tmp_path / "journal"
 

@@ -46,7 +46,8 @@ class Selection:
         self.kind, self._threads = spelling[1], None if threads is None else _count(threads)
         self._numbers = sorted({*map(int, spelling[2].split(","))}) if spelling[2] else None
         self._said: set[str] = set()
-        self._dropped: set[str] = set()
+        self._offered: list[Device] = []
+        self._dropped: list[Device] = []
         if self.kind == "cuda" and is_here:
             self._cards  # noqa: B018 - A card that was asked for must work, needed or not.
 
@@ -64,7 +65,7 @@ class Selection:
         """The GPUs among them, for a job that needs no compiler on the CPU."""
         if self.kind == "cpu":
             return []
-        if not (cards := [card for card in self._cards if card.label not in self._dropped]):
+        if not (cards := [card for card in self._cards if card not in self._dropped]):
             if self.kind == "all":
                 self._say("no GPU can be used, so this runs on the CPU alone")
             return []
@@ -73,19 +74,20 @@ class Selection:
                 raise DeviceError(f"{obstacle}; use the device cpu or auto")
             self._say(f"{obstacle}, so this runs on the CPU")
             return []
+        self._offered = self._cards
         return cards
 
     def drop(self, device: Device, error: DeviceError) -> bool:
         """Go on without a card that is busy or full. False if it was asked for, or is the CPU."""
-        if self.kind not in ("auto", "all") or device.label == "cpu":
+        if self.kind not in ("auto", "all") or device not in self._offered:
             return False
-        self._dropped.add(device.label)
+        self._dropped.append(device)
         self._say(f"{error}; going on without {device.label}")
         return True
 
     def mend(self, devices: list[Device]) -> bool:
         """Take dropped cards from the list, and say if it had any. The CPU replaces the last."""
-        kept = [device for device in devices if device.label not in self._dropped]
+        kept = [device for device in devices if device not in self._dropped]
         if is_changed := len(kept) < len(devices):
             if not kept:
                 self._say("no GPU can be used, so this runs on the CPU alone")

@@ -74,6 +74,8 @@ class Opening:
             if snapshot.span.start == len(records):  # What follows a damaged one is redone.
                 records += snapshot.position["numbers"]
         opened, self._is_in_bulk = [*map(self.one, numbers, records)], len(numbers) > _MOST_SHOWN
+        if self._is_in_bulk:
+            search.note_unlisted_finds()
         finished = saved = restored = len(opened)
         begun = saved_at = monotonic()
         for number in numbers[restored:]:

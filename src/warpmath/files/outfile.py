@@ -18,7 +18,7 @@ _STANDARD_OUTPUT = 1
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A draft that takes the file's place if the body ends well. A pipe is written directly.
 
-    The file keeps its permissions.
+    The file keeps its owner and its permissions.
     """
     name = os.fspath(path)
     is_stream = os.path.exists(name) and not os.path.isfile(name)
@@ -26,15 +26,13 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     draft = name if is_stream else _draft(target)
     failure: type[WarpmathError] = InputError
     try:
-        with open(draft, "wb") as file:
+        with open(name, "wb") if is_stream else _create(draft, target) as file:
             failure = WarpmathError  # From here on, the path is not at fault.
-            if not is_stream:  # Before it holds anything that may be private.
-                _copy_mode(target, draft, stat.S_IWUSR)
             yield file
         if not is_stream:
             with open(draft, "ab") as written:  # The body may have closed the draft.
                 os.fsync(written.fileno())
-            _copy_mode(target, draft)
+            _copy_access(target, draft)
             os.replace(draft, target)
     except OSError as error:
         raise failure(f"cannot write to {name}: {error.strerror}") from error
@@ -56,7 +54,7 @@ def check_writable(path: FilePath, role: str) -> None:
     try:
         if os.path.isfile(name) or not os.path.exists(name):
             draft = _draft(os.path.realpath(name))
-            open(draft, "wb").close()
+            _create(draft, name).close()
             os.unlink(draft)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot write to {name}: {getattr(error, 'strerror', error)}") from error
@@ -78,9 +76,24 @@ def check_distinct(paths: Mapping[str, FilePath | None]) -> None:
             raise InputError(f"{role} and {other_role} cannot be the same file")
 
 
-def _copy_mode(target: str, draft: str, more: int = 0) -> None:
+def _create(draft: str, target: str) -> BinaryIO:
+    """It never follows a link that has its name, and is private if its target may be."""
+    with suppress(FileNotFoundError):
+        os.unlink(draft)
+    mode = 0o600 if os.path.exists(target) else 0o666
+    return open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode))
+
+
+def _copy_access(target: str, draft: str) -> None:
     with suppress(OSError):  # The target is new, or its file system has no modes.
-        os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode) | more)
+        old = os.stat(target)
+        mode = stat.S_IMODE(old.st_mode)
+        for owner in (-1, old.st_uid):  # Only the superuser can give a file away.
+            with suppress(OSError):
+                os.chown(draft, owner, old.st_gid)
+        if os.stat(draft).st_gid != old.st_gid:  # Another group gets only what everyone has.
+            mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+        os.chmod(draft, mode)
 
 
 def _draft(target: str) -> str:

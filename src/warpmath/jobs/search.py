@@ -168,10 +168,14 @@ class Search:
         for owner, find in finds if self.journal.path else ():
             self._published += are_many
             if are_many and self._published > MOST_PUBLISHED:
-                self.journal.remember("more results", lambda: True)
+                self.note_unlisted_finds()
                 return
             value = str(mpz(find.value))
             self.journal.add_result(f"{owner} {value}", value, find.description)
+
+    def note_unlisted_finds(self) -> None:
+        """Have `warpmath status` say that it lists only some of the finds."""
+        self.journal.remember("more results", lambda: True)
 
     def conclude(self, result: _Result, suffices: bool = False, **figures: Any) -> _Result:
         """Note a result for `warpmath status`, and return it as the user is to see it.

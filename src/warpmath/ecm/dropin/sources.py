@@ -19,7 +19,7 @@ from warpmath.ecm.dropin.request import Request
 from warpmath.ecm.dropin.runs import Number, Outcome, Run
 from warpmath.ecm.saveline import BadLine
 from warpmath.errors import InputError
-from warpmath.files import lists
+from warpmath.files import cells, lists
 from warpmath.files.textfile import TextFile
 from warpmath.text import excerpt
 
@@ -95,6 +95,8 @@ def _numbers(file: TextFile) -> Iterator[tuple[int, str, mpz] | None]:
         texts = [text for text in _VANISHING.sub("", row.text).split(";") if text]
         for text in texts:
             try:
+                if "." not in text and cells.is_date(text):  # With points, it may be a product.
+                    raise InputError("it looks like a date")
                 n = evaluate(text, "a number", "gmp-ecm")
             except InputError as error:
                 if texts[1:]:
