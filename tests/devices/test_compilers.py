@@ -1,6 +1,8 @@
 import os
 import re
 import shlex
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -172,6 +174,18 @@ def test_nothing_is_loaded_that_another_user_could_have_written(empty_cache, exp
     assert cache.fetch(["a"], ".bin", lambda: b"built").read_bytes() == b"built"
     assert cache.fetch(["a"], ".bin", lambda: b"again").read_bytes() == b"built"
     assert ("not private" in caplog.text) == ("folder" in exposure)
+
+
+def test_a_forked_child_leaves_the_stand_in_cache_alone(empty_cache):
+    empty_cache.write_text("a file, not a folder")
+    program = """
+import os, sys
+from warpmath.devices import cache
+entry = cache.fetch(["a"], ".bin", bytes)
+os.fork() or sys.exit()
+os.wait()
+assert entry.exists()"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_sticky_folder_may_be_shared(empty_cache):

@@ -89,6 +89,12 @@ def test_a_file_of_both_families_loses_no_curve(path):
     assert {*wanted} <= {*sigmas_in(path, "".join(line(*each) for each in wanted))}
 
 
+def test_a_last_line_is_not_judged_by_those_before_it(path):
+    before = "".join(line(0, sigma) for sigma in range(100, 110))
+    for sigma in SIGMAS:
+        assert (EDWARDS, sigma) in sigmas_in(path, before + line(EDWARDS, sigma))
+
+
 def test_a_stated_param_settles_a_doubt(path):
     for sigma in SIGMAS:
         assert sigmas_in(path, f"PARAM=0; {line(0, sigma)}") == [(0, sigma)]

@@ -112,7 +112,7 @@ def test_a_deeper_sieve_is_kept(run, refuses):
         "n!2+-1 --n 100..400",
         "n#+-1 --n 100..400",
         "n!+-1 --n 100..390",
-        "n!+-1 --n 100..800",
+        "n!+-1 --n 100..440",
         "n!+-1 --n 500..600",
     ],
 )
@@ -128,6 +128,58 @@ def test_two_files_may_take_turns_unless_one_is_narrower(run, refuses):
     assert run("factorial --candidates out --primes 1e4 --survivors other") == 0
     assert run("factorial --candidates other --primes 2e4 --survivors out") == 0
     assert run(f"{SIEVE} 2e4 --survivors whole") == 0 and rows() == rows("whole")
+
+
+@pytest.mark.parametrize(
+    "part", [slice(-12, None), slice(12), slice(None, None, 2), slice(99, 115)], ids=str
+)
+def test_a_deeper_part_does_not_replace_the_whole(run, refuses, part):
+    assert run(f"{SIEVE} 5000 --survivors out") == run(f"{SIEVE} 1e4 --survivors deep") == 0
+    left = rows("deep")
+    del left[part]
+    Path("part").write_text("\n".join(["ABC $a!$b // Sieved to 10000", *left]))
+    refuses("factorial --candidates part --primes 2e4 --survivors out", "which this run has not")
+
+
+def test_stages_that_share_a_file_of_factors_can_be_repeated(run):
+    stages = [
+        f"{SIEVE} 1000 --survivors a",
+        "factorial --candidates a --primes 3000 --survivors b --journal b.journal",
+        "factorial --candidates b --primes 9000 --survivors out --journal out.journal",
+    ]
+    assert [run(f"{stage} --factors found") for stage in stages * 3] == [0] * 9
+    assert run(f"{SIEVE} 9000 --survivors whole") == 0 and rows() == rows("a") == rows("whole")
+
+
+@pytest.mark.parametrize("flag", ["--certificate", "--bfile"])
+def test_factors_are_not_appended_to_another_kind_of_file(run, refuses, flag):
+    assert run(f"digits --below 1000 {flag} out") == 0
+    refuses(f"{SIEVE} 1000 --factors out", "it has no factor line")
+
+
+def test_a_failed_write_of_factors_shows_them_and_strikes_nothing(run, monkeypatch):
+    def append(file, data):
+        raise OSError(28, "No space left on device")
+
+    assert run(f"{SIEVE} 500 --survivors out") == 0
+    before = OUT.read_text()
+    monkeypatch.setattr("warpmath.factorial.lines._append", append)
+    assert run("factorial --candidates out --primes 1e7 --survivors out --factors found") == 1
+    assert "503 | " in run.out and "No space left" in run.err and OUT.read_text() == before
+
+
+def test_a_write_protected_journal_is_read_and_not_extended(run):
+    words = f"ecm {HARD} --b1 100 --journal out --curves"
+    assert run(f"{words} 2") == 0
+    OUT.chmod(0o444)
+    before = OUT.read_bytes()
+    assert run(f"{words} 2") == 0 != run(f"{words} 4") and OUT.read_bytes() == before
+
+
+def test_force_empties_a_save_file_only_for_a_new_line(run, monkeypatch):
+    OUT.write_text("notes")
+    monkeypatch.setenv("CXX", "false")
+    assert run(f"{OUTPUTS['save file']} out --force") == 1 and OUT.read_text() == "notes"
 
 
 def test_removals_beyond_the_mark_are_kept_and_so_is_the_new_result(run):
@@ -170,11 +222,13 @@ def test_force_keeps_the_save_lines_that_a_journal_counts_on(run):
     assert run("ecm --resume out --b1 200 --save out --force") == 2 and len(save_lines(OUT)) == 5
 
 
-@pytest.mark.parametrize(("text", "mode"), [("notes\n", 0o644), ("METHOD=ECM;\n", 0o444)])
-def test_a_checkpoint_replaces_only_a_checkpoint(run, text, mode):
-    OUT.write_text(text)
-    OUT.chmod(mode)
-    assert dropin(HARD, "-chkpnt", OUT, 100).returncode == 1 and OUT.read_text() == text
+@pytest.mark.parametrize("option", ["-save", "-chkpnt"])
+def test_a_checkpoint_replaces_only_a_checkpoint(run, option):
+    assert dropin(HARD, option, OUT, 200).returncode == 0
+    status = dropin(HARD, "-chkpnt", OUT, 100).returncode
+    assert (status, save_lines(OUT)[0]["B1"]) == ((1, "200") if option == "-save" else (0, "100"))
+    OUT.chmod(0o444)
+    assert dropin(HARD, "-chkpnt", OUT, 100).returncode == 1
 
 
 def test_a_replaced_file_keeps_its_owner_and_shows_nothing_to_another_group(run, monkeypatch):
@@ -243,7 +297,9 @@ def factor_of(n, constant, least):
     return next((p for p in range(least, 30_000) if value % p == 0), None)
 
 
-@pytest.mark.parametrize("spelling", ["{}!{:+}", "{}!1{:+}", "({}!) {:+}", "{1:+}+{0}!"])
+@pytest.mark.parametrize(
+    "spelling", ["{}!{:+}", "{}!1{:+}", "({}!) {:+}", "{1:+}+{0}!", "({}!{:+}), # by ECM"]
+)
 def test_true_factor_lines_strike_their_terms(run, spelling):
     assert run(f"{SIEVE} 1000 --survivors plain") == 0
     left = [tuple(map(int, row.split())) for row in rows("plain")]

@@ -10,6 +10,7 @@ from samples import KINDS
 
 CLEAN = [97, 1009, 1234577]
 ERRORS = "#ERROR! #SPILL! #NV #N/A #N/D #DIV/0! #WERT! #¡VALOR! #¿NOMBRE? #ЗНАЧ! #CALC! #NV;;"
+ERRORS += " #Error #Div/0! #Name?"
 ROUNDED = '1.23457E+19 1,23457E+19 "1,23457E+19" 1.23E+05 1E+20 1e+05 1.23457E19 9007199254740992.0'
 DATES = "2024-05-03 2024/04/02 04.05.2024 5/3/2024 30-05-24 24-05-03 2024-05 3-May-24 12:30"
 
@@ -207,7 +208,7 @@ def test_a_data_frame_is_not_taken_for_its_columns_names():
         wm.factor_many(Frame())
 
 
-@pytest.mark.parametrize("date", ["2024-05-03", "6/3/2024"])
-def test_the_drop_in_refuses_a_date(read, date):
-    with pytest.raises(InputError, match="date"):
+@pytest.mark.parametrize("date", ["2024-05-03", "6/3/2024", "04.05.2024", "123.000"])
+def test_the_drop_in_refuses_a_date_or_decimals(read, date):
+    with pytest.raises(InputError, match=r"date|decimals"):
         read("drop-in", f"91\n{date}\n")

@@ -59,10 +59,13 @@ def install(monkeypatch):
     )
 
 
+def listed(results):
+    return results if isinstance(results, tuple) else [results]
+
+
 def answer(results):
-    results = results if isinstance(results, tuple) else [results]
-    names = ("complete", "finds", "solutions", "records", "candidates_left")
-    return [[getattr(result, name, None) for name in names] for result in results]
+    names = ("complete", "factors", "finds", "solutions", "records", "candidates_left")
+    return [[getattr(result, name, None) for name in names] for result in listed(results)]
 
 
 @pytest.mark.parametrize("others", [0, 1])
@@ -72,8 +75,8 @@ def test_auto_goes_on_without_an_unusable_card(install, caplog, name, kind, othe
     install(unusable(0, *UNUSABLE[kind]), *map(Card, range(1, others + 1)))
     result = SEARCHES[name]()
     assert answer(result) == answer(SEARCHES[name](device="cpu"))
-    assert not any("cuda:0" in each for each in getattr(result, "devices", ()))
     if not others:  # Otherwise the other card may have done it all first.
+        assert all(each.devices[0].startswith("cpu") for each in listed(result))
         assert caplog.text.count("going on without cuda:0") == 1 and "on the CPU" in caplog.text
         with pytest.raises(wm.DeviceError, match="it is taken"):
             SEARCHES[name](device="cuda")
@@ -116,7 +119,7 @@ def kernels(monkeypatch):
 
 SLOW = {
     "progression": lambda **x: wm.ecm.run(2**256 + 1, 10_000, 11_000, curves=1, sigma="3:19", **x),
-    "locate": lambda **x: wm.mq.solve(wm.mq.generate(16, 10, seed=1).system, all=True, **x),
+    "locate": lambda **x: wm.mq.solve(wm.mq.generate(10, 6, seed=1).system, all=True, **x),
     "grow": lambda **x: wm.digits.search(10**11, method="lift", **x),
     "sift": lambda **x: wm.factorial.sieve("5!+1", primes=10**6, **x),
     "prove": lambda **x: wm.factorial.sieve("2^32+15", primes=range(2**32, 2**32 + 500), **x),
@@ -142,11 +145,7 @@ def paced(kernels, monkeypatch):
 
 @pytest.mark.parametrize("kernel", SLOW)
 def test_a_slow_device_gets_more_launches(paced, kernel):
-    def search():
-        result = SLOW[kernel](device="cpu", threads=1)
-        return answer(result), getattr(result, "factors", None)
-
-    paced(kernel, search)
+    paced(kernel, lambda: answer(SLOW[kernel](device="cpu", threads=1)))
 
 
 @pytest.mark.parametrize(

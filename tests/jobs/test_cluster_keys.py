@@ -72,8 +72,10 @@ def test_keys_are_replaced_only_by_force(tmp_path, capsys):
 
 def test_a_place_that_is_not_safe_is_refused(tmp_path, monkeypatch):
     (notes := tmp_path / "notes").touch()
-    tmp_path.chmod(0o775)
-    for place, cause in [(tmp_path, "others can write"), (notes, "cannot write"), ("", "need a")]:
+    with pytest.raises(wm.InputError, match="cannot write"):
+        wm.cluster_keys(notes, force=True)
+    tmp_path.chmod(0o777)
+    for place, cause in [(tmp_path, "others can"), (tmp_path / "a", "others can"), ("", "need a")]:
         with pytest.raises(wm.InputError, match=cause):
             wm.cluster_keys(place, force=True)
     tmp_path.chmod(0o755)

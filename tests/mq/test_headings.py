@@ -7,7 +7,8 @@ from warpmath.mq.formats import convert
 
 LINES = ["x*y+z", "y*z+x+1"]
 DATES = "2024-05-04 2024/05/04 04.05.2024 5/3/2024 3-May-24 12:01 01-01 2024"
-TITLES = "Toy-example toy-example System1 Bob-run Run_2 run-2 MQ A-1 v1.2 Test-x name=toy [Part1]"
+TITLES = "Toy-example toy-example System1 Bob-run Run_2 run-2 MQ A-1 v1.2"
+TITLES += " Test-x z-test toy-x name=toy [Part1]"
 
 
 @pytest.mark.parametrize("place", range(3))
@@ -68,3 +69,18 @@ def test_a_label_with_a_colon_is_passed_over(label):
 )
 def test_equations_that_resemble_them(text, same):
     assert convert(text) == convert(same)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f1 = x*y + 1\nf2 = x + y + 1\nf3 = 0",
+        "f1 = a*b + c + 1\nf2 = d*e + f",
+        "e1 = a*e + 1\ne2 = a + e + 1",
+        "r1 = x*y + 1\nx + y + 1",
+        "x*y + 1 = f1\nx + y + 1 = f2",
+    ],
+)
+def test_labels_beside_like_names(text):
+    with pytest.raises(InputError, match=r"line 1: \w1 may be a label"):
+        convert(text)

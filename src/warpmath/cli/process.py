@@ -24,13 +24,13 @@ def collect_seldom() -> None:
 
 
 def require_output() -> None:
-    """Before any work, whose result would have nowhere to go."""
+    """Refuse to start work whose result would have nowhere to go."""
     if sys.stdout is None:
         raise WarpmathError("standard output is closed")
 
 
 def drop_output() -> None:
-    """If it cannot be written, Python's own attempt at exit would end in a second message."""
+    """Discard output that cannot be written, or Python would report it again at exit."""
     try:
         if sys.stdout:
             sys.stdout.flush()

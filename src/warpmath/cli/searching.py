@@ -64,7 +64,7 @@ class Session:
                 messages.say(find.description)
 
     def results(self, search: Callable[[], Iterable[_Result]]) -> Iterator[_Result]:
-        """Those of `search`, even if it fails to write a file at its end. `status` raises that."""
+        """Yield the search's results even if its last write fails. `status` then raises that."""
         has_yielded = False
         try:
             for result in search():

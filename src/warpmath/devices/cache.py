@@ -9,11 +9,9 @@ are used, and only from a folder in which nobody else can replace them.
 
 import atexit
 import contextlib
-import grp
 import hashlib
 import logging
 import os
-import pwd
 import shutil
 import stat
 import tempfile
@@ -22,6 +20,7 @@ from functools import cache
 from pathlib import Path
 
 from warpmath.errors import WarpmathError
+from warpmath.files import folders
 
 LIMIT_BYTES = 256 << 20  # Several hundred kernels. The least recently used go first.
 _HASH_DIGITS = 32
@@ -42,13 +41,13 @@ def fetch(inputs: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Pat
     home = Path(os.path.realpath(directory()))  # Someone else might point a link elsewhere.
     build = cache(build)
     try:
-        if not (folder := _exposed(home)):
+        if not (folder := folders.exposed(home)):
             return _find(home, key, suffix) or _store(home, key, suffix, build())
         reason = f"the kernel cache is not private: another user can write to {folder}"
     except OSError as error:
         reason = f"cannot write to the kernel cache {home} ({error.strerror})"
     try:
-        home = _stand_in(reason)
+        home = _stand_in(reason, os.getpid())
         return _find(home, key, suffix) or _store(home, key, suffix, build())
     except OSError as error:
         raise WarpmathError(f"{reason}; set WARPMATH_CACHE to a folder with room") from error
@@ -64,31 +63,6 @@ def dump(source: str, suffix: str, command: Sequence[str]) -> None:
 
 def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:_HASH_DIGITS]
-
-
-def _exposed(home: Path) -> Path | None:
-    """A folder, down to `home`, whose entries another user can replace. It makes missing ones."""
-    trusted = {os.geteuid(), 0, os.stat("/").st_uid}  # In a container, root may have another id.
-    for folder in (*reversed(home.parents), home):
-        if not os.path.lexists(folder):
-            folder.mkdir(stat.S_IRWXU, exist_ok=True)
-        status = folder.lstat()
-        is_shared = status.st_mode & stat.S_IWOTH or (
-            status.st_mode & stat.S_IWGRP and not _is_own_group(status.st_gid)
-        )
-        # In a sticky folder, such as /tmp, only its owner can replace an entry.
-        if status.st_uid not in trusted or (is_shared and not status.st_mode & stat.S_ISVTX):
-            return folder
-    return None
-
-
-def _is_own_group(number: int) -> bool:
-    """Many systems give each user a group of their own name, and let it write to their folders."""
-    with contextlib.suppress(KeyError):
-        user, group = pwd.getpwuid(os.geteuid()), grp.getgrgid(number)
-        is_namesake = number == user.pw_gid != 0 and group.gr_name == user.pw_name
-        return is_namesake and {*group.gr_mem} <= {user.pw_name}
-    return False
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -131,8 +105,13 @@ def _trim(newest: Path) -> None:
 
 
 @cache
-def _stand_in(reason: str) -> Path:
+def _stand_in(reason: str, maker: int) -> Path:
     folder = tempfile.mkdtemp(prefix="warpmath-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == maker:  # A forked child inherits this hook.
+            shutil.rmtree(folder, ignore_errors=True)
+
     _log.warning("%s, so every run will compile; set WARPMATH_CACHE to a private folder", reason)
     return Path(folder)

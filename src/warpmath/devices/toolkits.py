@@ -19,7 +19,7 @@ class Toolkit(NamedTuple):
     """A compute capability, such as 75."""
     first_driver: int
     packages: tuple[str, ...]
-    """Those of warpmath's extra for this version."""
+    """These are the requirements of warpmath's extra for this version."""
 
     @property
     def install(self) -> str:
@@ -44,7 +44,7 @@ def serving(architecture: int, driver_major: int) -> list[int]:
 
 @cache
 def library(name: str, major: int) -> ctypes.CDLL | None:
-    """Such as "nvrtc" or "cublas". None if this version of it is not installed."""
+    """Load a library such as "nvrtc" or "cublas", or return None if this version is missing."""
     file = f"lib{name}.so.{major}"
     with suppress(OSError):
         return ctypes.CDLL(file, os.RTLD_NOLOAD)  # CuPy or PyTorch has loaded it.

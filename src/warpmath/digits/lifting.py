@@ -21,7 +21,7 @@ _CARD_ROOTS, _THREAD_ROOTS = 1024, 16_384  # For each of a device's `wave_items`
 _LEAST_CAPACITY, _FILL = 4096, 0.8
 _TABLE_BYTES = 48 << 20  # For one unit.
 _MOST_ITEMS = 1 << 31
-_LAUNCH_CLASSES = 1 << 20  # That `grow` tries at most, for each of a device's `wave_items`.
+_LAUNCH_CLASSES = 1 << 20  # An item of a wave tries at most so many classes in a launch of `grow`.
 
 
 @dataclass

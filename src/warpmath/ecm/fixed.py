@@ -136,10 +136,12 @@ def resume_each(
     """`resume`, with each result as soon as it is known."""
     b1, b2 = _bounds(b1, b2)
     outfile.check_distinct({"the resumed file": path, "the save file": save})
-    groups, digest = defaultdict(list), hashlib.sha256()
+    groups, digest, numbers = defaultdict(list), hashlib.sha256(), set()
     for line in {(line.n, line.sigma, line.b1, line.x): line for line in saved.read(path)}.values():
         groups[line.n, line.sigma.param, line.b1].append(line)
-        digest.update(f"{line.n:x} {line.sigma} {line.b1} {line.x:x}\n".encode())
+        if line.line not in numbers:  # A line that may be on either of two curves counts once.
+            digest.update(f"{line.n:x} {line.sigma} {line.b1} {line.x:x}\n".encode())
+            numbers.add(line.line)
     if any(done is None for _, _, done in groups):
         _log.warning("some saved lines give no B1, so their stage 1 is run again in full")
     with ExitStack() as resources:

@@ -27,8 +27,11 @@ def on_true_curves(
 
     def settled() -> Iterator[SavedCurve | BadLine]:
         known = [param for param, count in witnesses.items() if count]
-        for readings in waiting:
-            if readings[1:] and len(known) == 1 and witnesses[known[0]] >= _MIN_WITNESSES:
+        is_uniform = len(known) == 1 and witnesses[known[0]] >= _MIN_WITNESSES
+        # A new Prime95 appends to the old file, so only a later line speaks for a doubtful one.
+        last = max((i for i, each in enumerate(waiting) if _is_witness(each)), default=0)
+        for index, readings in enumerate(waiting):
+            if readings[1:] and is_uniform and index < last:
                 yield readings[known[0] == EDWARDS]
                 continue
             if readings[1:]:
@@ -53,6 +56,10 @@ def on_true_curves(
         if entry is None:
             yield None
     yield from settled()
+
+
+def _is_witness(readings: list[SavedCurve | BadLine]) -> bool:
+    return len(readings) == 1 and isinstance(readings[0], SavedCurve) and "QX" in readings[0].fields
 
 
 def _readings(line: SavedCurve) -> list[SavedCurve]:

@@ -64,7 +64,7 @@ class SaveFile:
         self._earlier = np.empty(0, np.int64)  # A hash of each line from earlier runs, sorted.
         try:
             if force and not self._size:  # The journal counts on none of the file's lines.
-                self._path.write_bytes(b"")
+                self._path.open("a").close()  # It is emptied only for the first new line.
             elif self._size or (not journal.is_new and self._path.exists()):
                 self._recover()
             else:
@@ -107,12 +107,14 @@ class SaveFile:
         return bool(mark in self._earlier[np.searchsorted(self._earlier, mark) :][:1])
 
     def _append(self, lines: list[str]) -> None:
-        if lines and not self._size:
+        if not lines:
+            return
+        if not self._size:
             self._first_line = lines[0]
             self._journal.store("save", (self._first_line, 0))
             self._journal.commit()
         try:
-            with self._path.open("a", encoding="ascii") as file:
+            with self._path.open("a" if self._size else "w", encoding="ascii") as file:
                 file.writelines(lines)
                 file.flush()
                 os.fsync(file.fileno())  # The journal is about to say that these curves are done.

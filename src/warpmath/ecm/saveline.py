@@ -54,9 +54,19 @@ class SavedCurve(NamedTuple):
 
 
 def write(
-    n_text: str, n: mpz, sigma: Sigma, b1: int, x: mpz, method: Method = "ECM", **notes: str
+    n_text: str,
+    n: mpz,
+    sigma: Sigma,
+    b1: int,
+    x: mpz,
+    method: Method = "ECM",
+    mark: str = "",
+    **notes: str,
 ) -> str:
-    """The whole line. `notes` are fields that GMP-ECM knows, since it drops a line with others."""
+    """The whole line. `notes` are fields that GMP-ECM knows, since it drops a line with others.
+
+    `mark` follows the program's name, which no program copies to the lines that it resumes.
+    """
     name, weight = "", 1
     if sigma.param == EDWARDS:  # GMP-ECM knows this curve only by its A.
         notes["COMMENT"] = notes.get("COMMENT") or str(sigma)
@@ -72,7 +82,7 @@ def write(
     return (
         f"METHOD={method};{name} B1={b1}; N={n_text}; X={x:#x}; "
         f"CHECKSUM={b1 * weight * n * x % _CHECKSUM_MODULUS}; "
-        f"PROGRAM=warpmath {warpmath.__version__};"
+        f"PROGRAM=warpmath {warpmath.__version__}{mark};"
         f"{''.join(f' {tag}={value};' for tag, value in notes.items() if value)}\n"
     )
 

@@ -25,7 +25,7 @@ from warpmath.jobs.units import Record, Snapshot
 
 _REPLAY_PAIRS = 2
 _CARRIED_SLOTS = 5  # `Carried` in kernels/stage2.h
-_TABLE_STEPS = 16  # In a launch at least, since each one begins with a short ladder.
+_TABLE_STEPS = 16  # A launch takes at least so many, since it begins with a short ladder.
 
 Launches = Generator[list[Hit], None, None]
 """Yields after each launch, with any new finds."""

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from warpmath.devices.base import Device
 from warpmath.factorial import resuming, survivors
 from warpmath.factorial.checks import Checker
@@ -43,7 +45,6 @@ class Campaign:
         self._search.describe(self._job, self._scope())
         try:
             with suppress(InterruptedError):
-                self._strike_recorded()
                 self._search_gaps()
         except BaseException:
             self._finish(must_write=self.has_advanced())  # A failure must not replace a good file.
@@ -85,6 +86,8 @@ class Campaign:
         if isinstance(target, Family) and not len(target.terms):
             search.journal.add_covered(job.key, self._items)
         while self._gaps() and not search.stop_reason() and not self._is_full():
+            if self.findings.write_failure:
+                return
             self.devices = job.devices(search)
             runner.run(job, self._items, self.devices, search, self._accept, self._report)
 
@@ -97,25 +100,36 @@ class Campaign:
     def _recall(self) -> None:
         today, journal = self._today, self._search.journal
         old = resuming.old_pairs(self._job, journal)
-        struck = journal.recall("struck") or []
+        # The journal keeps the terms that lines of the factors' file have struck, since it must
+        # explain every row that its candidate file loses.
+        before = struck = journal.recall("struck") or []
+        with suppress(InterruptedError):
+            struck = before + self._recorded_terms({*before, *self._terms_of(old)})
+            if self.request is not today:
+                resuming.require_struck(today, self.request, old, struck, journal)
+        if struck != before:
+            journal.store("struck", struck)
         if self.request is not today and isinstance(today.target, Family):
-            resuming.require_struck(today, self.request, old, struck, journal)
             self.findings.keep_only(today.target)  # Their factors may lie beyond today's primes.
         self._job.known |= old
         self._take(list(old), are_old=True)
         self.findings.strike(struck)
 
-    def _strike_recorded(self) -> None:
-        """Strike the terms that have a true line in the file of factors.
+    def _terms_of(self, old: set[int]) -> list[int]:
+        """The terms that the journal's factors strike today. Those of higher primes do not."""
+        numbers = self._numbers()
+        return [pair % 2**TERM_BITS for pair in old if pair >> TERM_BITS in numbers]
 
-        The journal keeps them, since it must explain every row that its candidate file loses.
-        """
-        family, recorded, journal = self.request.target, self.request.factors, self._search.journal
-        if recorded and isinstance(family, Family):
-            left = replace(family, terms=family.terms[self.findings.is_left])
-            if struck := recorded.struck(left, self._job.checker):
-                journal.store("struck", [*(journal.recall("struck") or ()), *struck])
-                self.findings.strike(struck)
+    def _numbers(self) -> range:
+        return self.request.source.numbers(self._items) if self._items else range(0)
+
+    def _recorded_terms(self, known: set[int]) -> list[int]:
+        """The other terms that have a true line in the factors' file."""
+        family, recorded = self.request.target, self.request.factors
+        if not recorded or not isinstance(family, Family):
+            return []
+        terms = family.terms[~np.isin(family.terms, [*known])]
+        return recorded.struck(replace(family, terms=terms), self._job.checker)
 
     def _accept(self, finds: Sequence[Record]) -> Verdict:
         """A unit that was stopped just after its finds were recorded reports them again."""
@@ -124,6 +138,8 @@ class Campaign:
             known.update(new)
             journal.forget_finds()
             self._take(new, are_old=False)
+            if self.findings.write_failure:
+                return Verdict.STOP
             count = len(self.findings) + len(self._least)
             if finds[-1].get("more") and count >= self.request.limit:
                 self._is_cut = True
@@ -133,8 +149,7 @@ class Campaign:
         )
 
     def _take(self, new: list[int], are_old: bool) -> None:
-        source = self.request.source
-        numbers = source.numbers(self._items) if self._items else range(0)
+        source, numbers = self.request.source, self._numbers()
         new = [pair for pair in new if pair >> TERM_BITS in numbers]
         if not self.request.first:
             self.findings.add(new, are_old)
@@ -157,6 +172,8 @@ class Campaign:
     def _finish(self, must_write: bool) -> None:
         """Terms leave the survivors' file only once their factors' lines have been written."""
         self.findings.add(self._least)
+        if failure := self.findings.write_failure:
+            raise failure
         asked, family = self.request, self.request.target
         if must_write and asked.survivors and isinstance(family, Family):
             before = max(asked.mark or 0, self._today.mark or 0)

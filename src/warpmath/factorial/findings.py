@@ -5,6 +5,7 @@ from collections import deque
 
 import numpy as np
 
+from warpmath.errors import WarpmathError
 from warpmath.factorial import lines
 from warpmath.factorial.family import Family
 from warpmath.factorial.programs import TERM_BITS
@@ -22,6 +23,8 @@ class Findings:
         self._request, self._search = request, search
         self._family = request.target if isinstance(request.target, Family) else None
         self._pairs: list[int] = []
+        self.write_failure: WarpmathError | None = None
+        """If the file of factors cannot be written, the search must stop and show what it has."""
         self.is_left = np.ones(len(self._family.terms) if self._family else 0, np.bool_)
         self.left = len(self.is_left)
         self._counts = deque([(time.monotonic(), self.left)], _RECENT_REMOVALS)
@@ -38,8 +41,11 @@ class Findings:
         self._pairs += pairs
         if family := self._family:
             self.strike([term for p, term in split if not family.is_itself(p, term)], are_old)
-        if self._request.factors:  # This comes last, so that a full disk hides no factor.
-            self._request.factors.add(self._spellings(p, term) for p, term in split)
+        if self._request.factors and not self.write_failure:
+            try:
+                self._request.factors.add(self._spellings(p, term) for p, term in split)
+            except WarpmathError as error:
+                self.write_failure = error
 
     def strike(self, terms: list[int], are_old: bool = True) -> None:
         """Those that `are_old` do not count in the pace of removals."""

@@ -25,6 +25,8 @@ from warpmath.files.textfile import TextFile
 from warpmath.text import excerpt
 
 _MTSIEVE_STEP = re.compile(r"!1(?![0-9])")
+_COMMENT = re.compile(r"(?://|\s#(?!\s*[-+]\s*[0-9(])).*")
+_BRACKETED = re.compile(r"\|\(([^()]*)\)$")
 _LINE = re.compile(r"([0-9]{1,10000})\|(.{1,2000})")
 _ARGUMENT = re.compile(r"(?<![0-9])[0-9]{1,10}(?=[!#])")
 _BEGUN_LINE = re.compile(rb"([0-9]{1,20})(?: (?:\|(?: (\S*))?)?)?")
@@ -41,7 +43,9 @@ def mtsieve_term(family: Family, term: int) -> str:
 class FactorFile:
     """Appends lines, unless the file has them already, in either spelling."""
 
-    def __init__(self, path: FilePath, threads: int) -> None:
+    def __init__(self, path: FilePath, threads: int, force: bool = False) -> None:
+        """Without `force`, it refuses a file that has other lines and no factor line."""
+        self._threads = threads
         self._name, self._has = os.fspath(path), set[str]()
         self._pending = self._torn = b""
         if not os.path.isfile(path):
@@ -62,14 +66,19 @@ class FactorFile:
             self._has.discard(_plainly(unended.decode(errors="replace")))
         elif unended:
             self._pending = b"\n"
+        if self._has and not force and not any(map(_LINE.match, self._has)):
+            raise InputError(
+                f"will not append to {self._name} without --force: it has no factor line"
+            )
 
-    def struck(self, family: Family, checker: Checker) -> list[int]:
+    def struck(self, family: Family, checker: Checker | None = None) -> list[int]:
         """The family's terms that have a proper factor in the file, as the host has checked."""
         claims = [claim for line in self._has for claim in _claims(line, family)]
         if not claims or not len(family.terms):
             return []
         is_member = family.has(np.array([term for _, term in claims], np.int64))
         claims = sorted(compress(claims, is_member))
+        checker = checker or Checker(self._threads, lambda: False)
         products = checker.products(family.step, [(term // 2, p) for p, term in claims])
         terms, false = set[int](), []
         for (p, term), product in zip(claims, products, strict=True):
@@ -151,4 +160,6 @@ def _form(text: str) -> tuple[int, int] | None:
 
 
 def _plainly(line: str) -> str:
-    return _MTSIEVE_STEP.sub("!", "".join(line.lower().split()))
+    """Without blanks, a comment, or what a spreadsheet puts around a cell."""
+    bare = "".join(_COMMENT.sub("", line).lower().split()).strip("\"',;")
+    return _MTSIEVE_STEP.sub("!", _BRACKETED.sub(r"|\1", bare))

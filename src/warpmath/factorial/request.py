@@ -104,11 +104,13 @@ def read(
         question["primes"] = source.digest
     elif candidates is None:
         question["the first prime"] = source.items.start
-    recorded = None if factors is None else FactorFile(factors, threads)
+    recorded = None if factors is None else FactorFile(factors, threads, force)
     left = None
     if survivors is not None and isinstance(target, Family):
         items = Shard.read(shard).part(source.items)
-        left = SurvivorFile(survivors, Candidates(target, mark), candidates, source, items, force)
+        left = SurvivorFile(
+            survivors, Candidates(target, mark), candidates, source, items, recorded, force
+        )
     given = (bool(first), most, left, recorded, factors_format == "mtsieve")
     return Request(target, term, source, question, mark, lone_end, *given)
 

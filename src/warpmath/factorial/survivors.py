@@ -1,8 +1,10 @@
 """The ABC file of the terms that are left: its mark, its rows, and which files it may replace."""
 
 import logging
+import math
 import os
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import gmpy2
@@ -11,16 +13,18 @@ import numpy as np
 from warpmath.errors import InputError
 from warpmath.factorial.family import Family, suffix
 from warpmath.factorial.files import Candidates, read_candidates
+from warpmath.factorial.lines import FactorFile
 from warpmath.factorial.products import Integers
 from warpmath.factorial.sources import Interval, Source
 from warpmath.files import FilePath, decoding, outfile
 from warpmath.files.results import ResultFile
 from warpmath.jobs import spans
 
-# A file does not say which range of n it came from. It is taken for that of a narrower range if the
-# terms that it lacks at one end outnumber its longest gap so many times, plus a margin. A first
-# sieve strikes most terms, and a deeper one few.
-_GAP_FACTOR, _FIRST_SIEVE_MARGIN, _DEEPER_SIEVE_MARGIN = 4, 64, 8
+# A file does not say which terms its sieve began with, so the rows that one file lacks beside
+# another are judged by the chance that a sieve struck them. They are doubted sooner where a wrong
+# guess would lose rows than where it would only put a refusal off until the search has ended.
+_DOUBT_OF_LOSS, _DOUBT_OF_RANGE = 1e-4, 1e-7
+_WILSON_SHARE = 0.1
 _BYTES_A_WRITE = 1 << 20
 _HALF_DIGITS = 5  # An n has at most twice as many.
 
@@ -35,10 +39,11 @@ class SurvivorFile:
         candidates: FilePath | None,
         source: Source,
         items: range,
+        factors: FactorFile | None,
         force: bool,
     ) -> None:
         """The search takes `start`, perhaps read from `candidates`, through `items` of `source`."""
-        self._start = start
+        self._start, self._factors = start, factors
         self._goal = _mark(start.family, start.mark or 0, source, (items,) if items else ())
         self._is_typed = candidates is None
         self._is_in_place = candidates is not None and (
@@ -76,13 +81,16 @@ class SurvivorFile:
             raise InputError("it holds another family")
         if _is_deeper(earlier.mark, self._goal):
             raise InputError(f"it is sieved to {earlier.mark}, and this run ends at {self._goal}")
-        if len(others := theirs.terms[~np.isin(theirs.terms, ours.terms, assume_unique=True)]):
-            # The candidates may have come from this very file, by a deeper sieve.
-            may_be_struck = not self._is_typed and _is_deeper(self._start.mark, earlier.mark or 0)
-            if not may_be_struck or _is_narrower(ours.terms, theirs.terms, _DEEPER_SIEVE_MARGIN):
+        is_ours = np.isin(theirs.terms, ours.terms, assume_unique=True)
+        others = theirs.terms[~is_ours]
+        if len(others) and self._factors and not self._is_typed:
+            others = np.setdiff1d(others, self._factors.struck(replace(theirs, terms=others)))
+        if len(others):
+            rows = np.union1d(theirs.terms[is_ours], others)
+            if self._is_typed or not _may_be_deepened(rows, earlier.mark or 0, self._start):
                 raise InputError(f"it has {theirs.spell(int(others[0]))}, which this run has not")
         # Another constant has small primes that strike every term from some n on.
-        elif ours.constant == 1 and _is_narrower(theirs.terms, ours.terms, _FIRST_SIEVE_MARGIN):
+        elif ours.constant == 1 and _is_narrower(theirs.terms[is_ours], ours.terms):
             raise InputError("it holds a narrower range of n, or fewer signs")
         return earlier
 
@@ -92,15 +100,39 @@ def _is_deeper(mark: int | None, other: int) -> bool:
     return bool((mark or 0) >= gmpy2.next_prime(max(2, other)))
 
 
-def _is_narrower(left: Integers, terms: Integers, margin: int) -> bool:
-    """Whether `left` lacks more of `terms` at one end, for either sign, than a sieve explains."""
-    for sign in (0, 1) if len(left) else ():
-        signed = terms[terms % 2 == sign]
-        places = np.flatnonzero(np.isin(signed, left, assume_unique=True))
-        gaps = np.diff(places, prepend=-1, append=len(signed)) - 1
-        if max(gaps[0], gaps[-1]) > _GAP_FACTOR * gaps[1:-1].max(initial=0) + margin:
-            return True
-    return False
+def _may_be_deepened(rows: Integers, mark: int, deeper: Candidates) -> bool:
+    """Whether sieving these rows on from `mark` may have left the `deeper` candidates.
+
+    By Mertens's theorem, a term outlasts the primes from a to b with a chance of log a / log b.
+    """
+    left, start = deeper.family.terms, max(2, _settled(deeper.family, mark))
+    if not _is_deeper(deeper.mark, start) or not np.isin(left, rows, assume_unique=True).all():
+        return False
+    chance = 1 - math.log(start) / math.log(deeper.mark or 0)
+    expected, gaps = chance * len(rows), np.diff(np.searchsorted(rows, left)) - 1
+    # Wilson's theorem strikes some more, where the primes are near n.
+    if len(rows) - len(left) > expected + 4 * math.sqrt(expected) + _WILSON_SHARE * len(rows):
+        return False
+    ends = chance ** max(_beyond_the_ends(left, rows))
+    return bool(min(ends, len(rows) * chance ** gaps.max(initial=0)) > _DOUBT_OF_LOSS)
+
+
+def _is_narrower(left: Integers, terms: Integers) -> bool:
+    """Whether `left` lacks more of `terms` at one end than a sieve of them all would explain."""
+    ends = _beyond_the_ends(left, terms)
+    # Terms at an end may outlast a sieve less often than the others, so their share is halved.
+    share = len(left) / (max(len(left), len(terms) - sum(ends)) + 4) / 2
+    return bool((1 - share) ** max(ends) < _DOUBT_OF_RANGE)
+
+
+def _beyond_the_ends(left: Integers, terms: Integers) -> tuple[int, int]:
+    """How many of `terms` lie below, and above, all those of their sign that are `left`."""
+    below = above = 0
+    for sign in (0, 1):
+        some, signed = left[left % 2 == sign], terms[terms % 2 == sign]
+        below += int(np.searchsorted(signed, some[0])) if len(some) else 0
+        above += len(signed) - (int(np.searchsorted(signed, some[-1], "right")) if len(some) else 0)
+    return below, above
 
 
 def mark(family: Family, before: int, source: Source, covered: spans.Spans) -> int:

@@ -11,7 +11,12 @@ from warpmath.errors import InputError
 # None begins with a digit, as an entry such as #100! does that is commented out.
 _ERROR = re.compile(
     r"(#(?!\d)(?:[¡¿]?[\w/.\ufffd]{2,20}[!?]|\w/\w|NV|YOK|HI.NYZIK|NEN._K_DISPOZICI|GETTING_DATA)"
-    r"|Err:5[0-9]{2})(?=$|[,;\t])"
+    r"|Err:5[0-9]{2})(?= *(?:$|[,;\t]))"
+)
+# Access and data services spell the English ones in their own ways.
+_ENGLISH_ERROR = re.compile(
+    r"#(?:n/a\b|(?:error!?|(?:num|div/0|name|ref|value|null|type|size)[!?]) *(?:$|[,;\t]))",
+    re.IGNORECASE,
 )
 _DAY, _MONTH, _YEAR = "(?:[12][0-9]|3[01]|0?[1-9])", "(?:1[0-2]|0?[1-9])", "(?:19|20)[0-9]{2}"
 _MONTH_NAME = "(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}"
@@ -26,12 +31,14 @@ _DATE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _FLOAT = re.compile(r"([0-9]+)(?:[.,]([0-9]+))?(?: ?e(\+?)([0-9]{1,9}))?", re.IGNORECASE)
-_PRINTED_DECIMALS = 5  # A spreadsheet shows this many, and a person seldom types as many.
+_PRINTED_DECIMALS = 4  # A spreadsheet shows this many or more, and a person seldom types as many.
 _MISSING = re.compile(r"n[./]?a\.?|nan|nat|null|none|nil|missing|-?inf(?:inity)?|-", re.IGNORECASE)
 
 
 def is_error(text: str) -> bool:
     """Whether the text begins with a cell such as #DIV/0!, as opposed to a comment."""
+    if _ENGLISH_ERROR.match(text):
+        return True
     error = _ERROR.match(text)
     return bool(error and (error[1][0] != "#" or error[1] == error[1].upper()))
 

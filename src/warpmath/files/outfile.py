@@ -60,11 +60,14 @@ def check_writable(path: FilePath, role: str) -> None:
         raise InputError(f"cannot write to {name}: {getattr(error, 'strerror', error)}") from error
 
 
-def check_unprotected(path: FilePath) -> None:
+def is_protected(path: FilePath) -> bool:
     """A rename would replace a write-protected file, and the superuser could even write to it."""
-    if os.path.exists(path) and not (
-        os.stat(path).st_mode & _WRITABLE and os.access(path, os.W_OK)
-    ):
+    is_writable = os.access(path, os.W_OK) and os.stat(path).st_mode & _WRITABLE
+    return os.path.exists(path) and not is_writable
+
+
+def check_unprotected(path: FilePath) -> None:
+    if os.path.exists(path) and is_protected(path):
         raise InputError(f"{os.fspath(path)} is write-protected")
 
 

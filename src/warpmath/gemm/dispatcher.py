@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from warpmath.arith.expression import integer
-from warpmath.devices import arrays
+from warpmath.devices import arrays, toolkits
 from warpmath.devices.base import Device
 from warpmath.devices.blas import CpuMultiplier, Multiplier
 from warpmath.devices.selection import MAX_THREADS, Selection
@@ -53,11 +53,12 @@ def open_card(card: Device) -> Multiplier:
 
 
 def cublas_obstacle() -> str | None:
+    """Why no card has a cuBLAS. One card that lacks its own fails by itself, when it is opened."""
     from warpmath.devices import cards, cublas
 
+    majors = [major for card in cards.survey().cards.values() for major in card.majors]
     try:
-        for card in cards.survey().cards.values():
-            cublas.library(card.majors)
+        cublas.library(tuple(majors or toolkits.TOOLKITS))
     except DeviceError as error:
         return str(error)
     return None
@@ -167,7 +168,7 @@ class Dispatcher:
     def _choose(
         self, flops: int, size_bytes: int, dtype: np.dtype[Any], resident: Sequence[Any]
     ) -> list[Worker]:
-        """It also sets the CPU's threads, if that is to share the work."""
+        """Choose the workers for a product, and the CPU's threads if it is to share the work."""
         if resident:  # The card that has the data does it all.
             place = arrays.location(max(resident, key=lambda array: array.size))[0]
             if holders := [card for card in self._started_cards() if card.label == place]:
@@ -197,7 +198,7 @@ class Dispatcher:
         return cards if on_cards > on_cpu else [self._cpu]
 
     def _card_rates(self, dtype: np.dtype[Any]) -> dict[Worker, float]:
-        """Of the cards that have room just now. The others are left out, with one notice each."""
+        """Measure the cards that have room just now. Each of the others gets one notice."""
         rates = {}
         for card in self._started_cards():
             try:

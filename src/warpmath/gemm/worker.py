@@ -179,7 +179,7 @@ class Worker:
             self.multiplier.close()
 
     def _most_flops(self, dtype: np.dtype[Any]) -> float:
-        """Of one call of BLAS. The rate has been measured if the work is long enough to matter."""
+        """Bound one call of BLAS by the rate, which is measured before any work that is long."""
         return self._rates.get((dtype, self.multiplier.threads), math.inf) * pacing.LAUNCH_SECONDS
 
     def _time(self, product: Product) -> float:

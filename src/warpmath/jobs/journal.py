@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from warpmath import forks
 from warpmath.errors import InputError
+from warpmath.files import outfile
 from warpmath.jobs import database, locking, spans
 from warpmath.jobs.database import Account, checksum, read_spans, spans_text, text
 from warpmath.jobs.units import Record, Snapshot
@@ -61,6 +62,9 @@ class Journal:
                 reason = getattr(error, "strerror", error)
                 raise InputError(f"cannot open the journal {self.path}: {reason}") from error
             resources.callback(self._database.close)
+            if self.path and outfile.is_protected(self.path):  # The superuser could write to it.
+                with self._guarded():
+                    self._database.execute("PRAGMA query_only = ON")
             self.is_new = self._begin(question)
             self._resources = resources.pop_all()
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 from warpmath.errors import InputError
 
 _TRIES, _PAUSE_SECONDS = 5, 0.02  # `is_held` takes the lock for a moment.
-_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)
+UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)
 ADVICE = "keep the journal on a file system whose locks work, such as a local disk"
 
 _log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def is_held(path: Path) -> bool:
         with open(_beside(path)) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
-        if error.errno in _UNSUPPORTED:
+        if error.errno in UNSUPPORTED:
             _log.warning("%s may be running: its file system has no locks to tell by", path)
         return isinstance(error, BlockingIOError)
     return False
@@ -64,7 +64,7 @@ def check_record_locks(file: IO[Any], path: Path) -> None:
     try:
         os.lockf(file.fileno(), os.F_TEST, 0)
     except OSError as error:
-        if error.errno in _UNSUPPORTED:
+        if error.errno in UNSUPPORTED:
             raise _without_locks(path, error) from error
 
 

@@ -27,7 +27,7 @@ class Pacer:
         return Pacer(most // _SLOWEST_CARD if device.isa == CUDA else most, max(1, most))
 
     def turns(self, cost: int = 1) -> int:
-        """Those that fit in the next launch, and at least one."""
+        """Count the turns that fit in the next launch. It is at least one."""
         return max(1, self._work // cost)
 
     @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import compress
 
 from warpmath.devices.base import CUDA, Device
-from warpmath.jobs.pacing import LAUNCH_SECONDS
+from warpmath.jobs import pacing
 from warpmath.jobs.units import Record, Snapshot, Step, UnitTooLarge, Worker
 from warpmath.mq import costs, planner
 from warpmath.mq.launches import Launcher, Listing
@@ -84,7 +84,7 @@ class SearchWorker(Worker):
         self._job, self._random = job, random.Random(job.space.seed)
         machine, plan = costs.Machine.of([(device.isa, device.wave_items)]), job.plan
         most = MOST_GPU_CUBES if device.isa == CUDA else MOST_CPU_CUBES
-        in_time = int(2 * LAUNCH_SECONDS / machine.cube_seconds(plan.keep))
+        in_time = int(2 * pacing.LAUNCH_SECONDS / machine.cube_seconds(plan.keep))
         self._cubes = max(
             _LEAST_CUBES, min(most, device.memory_bytes() // 16, in_time, job.space.size)
         )
@@ -93,7 +93,7 @@ class SearchWorker(Worker):
             self.launcher = Launcher(device, job.space, plan, self._cubes, MOST_POINTS)
         equations = len(job.space.reduced.polynomials)
         in_time = int(
-            _FIRST_SHARE * LAUNCH_SECONDS / planner.point_seconds(plan, equations, machine)
+            _FIRST_SHARE * pacing.LAUNCH_SECONDS / planner.point_seconds(plan, equations, machine)
         )
         self._size = self._launch_size = _power_of_two(min(in_time, MOST_POINTS // 2 << equations))
 
@@ -113,7 +113,9 @@ class SearchWorker(Worker):
                 self._size = _power_of_two(min(len(span) / 2, self._launch_size, by_points))
                 raise UnitTooLarge
             candidates += [base | point for point in listing.points]
-        room = min(2 * LAUNCH_SECONDS / seconds, _FILL * MOST_POINTS / max(1, len(candidates)))
+        room = min(
+            2 * pacing.LAUNCH_SECONDS / seconds, _FILL * MOST_POINTS / max(1, len(candidates))
+        )
         self._size = _next_size(self._size, len(span), room)
         points = [f"{point:x}" for point in self._solutions_among(candidates)]
         tally, self._tally = self._tally, Tally()

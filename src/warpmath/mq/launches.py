@@ -19,7 +19,7 @@ from warpmath.mq.space import Mixture, Space
 # A run has up to 2^so many cubes. Longer ones repay their set-up better, but end less evenly.
 _SIFT_RUN_BITS = 10
 _PROBE_RUN_BITS = 3
-_LAUNCH_POINTS = 1 << 27  # That `locate` searches at most, for each lane of a wave.
+_LAUNCH_POINTS = 1 << 27  # A lane searches at most so many points in a launch of `locate`.
 _GPU_RUNS_AN_ITEM, _CPU_RUNS_AN_ITEM = 16, 4  # Of a wave.
 
 # The order of a tile's points in kernels/exhaustive.h, and the neighbour that each is reached from.

@@ -1,6 +1,5 @@
 """Write save lines, so that no kill, full disk or other writer leaves half of one."""
 
-import errno
 import fcntl
 import os
 import re
@@ -12,8 +11,10 @@ from warpmath.ecm import saveline
 from warpmath.ecm.dropin.runs import Run
 from warpmath.errors import InputError, WarpmathError
 from warpmath.files import decoding, outfile
+from warpmath.files.textfile import MAX_LINE_CHARACTERS
+from warpmath.jobs import locking
 
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # As on some clusters' file systems.
+_CHECKPOINT = " checkpoint"
 _PAGE_BYTES = 4096  # A fatal signal can end a write only where a page does.
 # GMP-ECM misreads a factorial or a primorial in an exponent, or after another: 2^3!, 3!# and 5!!.
 _MISREAD = re.compile(r"\^(?:-*\w+|.*[)\]}])[!#]|[!#][0-9]+[!#]|[!#][!#]")
@@ -52,23 +53,24 @@ class Appender:
 
 
 def check_checkpoint(path: str) -> None:
-    """Wrappers give one name to every run's checkpoint, so it may replace any save lines."""
+    """Wrappers give one name to every run's checkpoint, so it may replace any other checkpoint."""
     outfile.check_writable(path, "the checkpoint")
     decoding.check_rewritable(path)
     if os.path.isfile(path):
         with open(path, "rb") as file:
-            if not b"METHOD=".startswith(file.read(len("METHOD="))):
-                raise InputError(f"will not replace {path}: it is not a checkpoint")
+            lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS), b"")
+            if not all(f"{_CHECKPOINT};".encode() in line for line in lines):
+                raise InputError(f"will not replace {path}, which is not warpmath's checkpoint")
 
 
 def replace(path: str, runs: Iterable[Run]) -> None:
     """A checkpoint: the file holds these runs' residues, or else what it held before."""
-    if text := "".join(line for run in runs if (line := _line(run))):
+    if text := "".join(line for run in runs if (line := _line(run, _CHECKPOINT))):
         with outfile.replacing(path) as file:
             file.write(text.encode())
 
 
-def _line(run: Run) -> str | None:
+def _line(run: Run, mark: str = "") -> str | None:
     number, x = run.number, run.residue
     if x is None or run.first is None or number.is_prime:
         return None
@@ -79,7 +81,7 @@ def _line(run: Run) -> str | None:
         "COMMENT": earlier.get("COMMENT", ""),
         "TIME": time.ctime(),
     }
-    return saveline.write(text, number.n, run.sigma, run.first.b1, x, run.method, **notes)
+    return saveline.write(text, number.n, run.sigma, run.first.b1, x, run.method, mark, **notes)
 
 
 def _is_special(path: str) -> bool:
@@ -92,7 +94,7 @@ def _lock(descriptor: int) -> None:
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX)
     except OSError as error:
-        if error.errno not in _NO_LOCKS:
+        if error.errno not in locking.UNSUPPORTED:  # Some cluster file systems have none.
             raise
 
 

@@ -95,8 +95,9 @@ def _numbers(file: TextFile) -> Iterator[tuple[int, str, mpz] | None]:
         texts = [text for text in _VANISHING.sub("", row.text).split(";") if text]
         for text in texts:
             try:
-                if "." not in text and cells.is_date(text):  # With points, it may be a product.
-                    raise InputError("it looks like a date")
+                # A point is GMP-ECM's sign for a product, but no factor begins with a zero.
+                if ".0" in text if "." in text else cells.is_date(text):
+                    raise InputError(f"'{excerpt(text)}' looks like a date or has decimals")
                 n = evaluate(text, "a number", "gmp-ecm")
             except InputError as error:
                 if texts[1:]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from textwrap import indent
 
 from warpmath.errors import InputError, WarpmathError
-from warpmath.files import FilePath
+from warpmath.files import FilePath, folders
 
 _NAME = "cluster.yaml"
 # The keys stand in the settings themselves, so that a copy works at any path on any machine.
@@ -132,7 +132,9 @@ def _new_settings() -> str:
 
 def _make_private(directory: Path) -> None:
     """Whoever can replace the settings can run code too. A directory in use keeps its mode."""
-    directory.mkdir(0o700, parents=True, exist_ok=True)
+    if above := folders.exposed(directory.resolve().parent):
+        raise InputError(f"others can write to {above}, and could replace the keys below it")
+    directory.mkdir(0o700, exist_ok=True)
     if directory.stat().st_uid != os.geteuid():
         raise InputError(f"{directory} belongs to another user, who could replace the keys")
     if not any(directory.iterdir()):

@@ -6,7 +6,6 @@ which does not use its names.
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from warpmath.files import cells
@@ -21,6 +20,7 @@ _COLON_LABEL = re.compile(
 )
 _USUAL_LABEL = re.compile(rf"(?!e$){_LABEL_STEM}[\W\d_]*", re.IGNORECASE)
 _ASSIGNMENT = re.compile(rf"\s*({NAME})\s*=(?!=)(?=.*[^\W\d])", re.DOTALL)
+_LABEL_AFTER = re.compile(rf"(?<!=)=\s*({_LABEL_STEM}_?[0-9]+)\s*$", re.IGNORECASE)
 _CONSTANT = re.compile(r"[-+*/^().:\s0-9]*")
 _NOT_A_BIT = re.compile(r"[2-9]|[0-9]{2}")
 _ARITHMETIC = re.compile(r"[+*^]|==")
@@ -29,6 +29,7 @@ _INDEX = re.compile(r"[\W\d_]+")
 # Three letters or more and no digits, or a field's name.
 _LONE_WORD = re.compile(r"(?:_*+[^\W\d_]){3,}+_*|GF_?[0-9]+|QQ|ZZ")
 _SHORT_HEADING = re.compile(r"[^\W\d]_?[0-9][0-9.]*|[A-Z]-[0-9]+")  # Such as v2 or A-1.
+_HYPHEN = re.compile(r"\w-\w")
 _LONGEST_HEADING = 200
 
 
@@ -75,20 +76,26 @@ class Doubts:
             value = equation.text[label.end() :]
             if label[1] not in value or label[1] not in _NAME.findall(value):
                 self._labels[index] = equation, spell(label[1])
+        elif (label := _LABEL_AFTER.search(equation.text[-_LONGEST_HEADING:])) and (
+            label[1] not in _NAME.findall(equation.text.rpartition("=")[0])
+        ):
+            self._labels[index] = equation, spell(label[1])
 
     def check(self, polynomials: Sequence[Sequence[frozenset[str]]]) -> None:
         """Raises InputError for the first line that the other equations do not vouch for."""
         if not (self._headings or self._labels):
             return
-        used, has_operators = set[str](), False
+        used, mixed, has_operators = set[str](), set[str](), False
         for index, monomials in enumerate(polynomials):
             if index not in self._headings:
                 names = set[str]().union(*monomials)
                 has_operators |= len(monomials) > 1 or len(names) > 1
                 used |= names - {self._labels[index][1]} if index in self._labels else names
+                mixed |= names if len(names) > 1 else set()
         labels = {name for _, name in self._labels.values()}
         self._check_headings(used | labels, has_operators)
-        stems = {*map(_stem, used - labels)}
+        # Neither a plain f nor a line f3 = 0 shows that f1 is one of a series of variables.
+        stems = {_stem(name) for name in mixed - labels if _stem(name) != name}
         unused = {name for name in labels - used if _stem(name) not in stems}
         self._check_labels(unused, len(self._labels) + len(self._headings) == len(polynomials))
 
@@ -101,7 +108,9 @@ class Doubts:
                 continue
             is_lone_word = len(names) == 1 and _LONE_WORD.fullmatch(names[0])
             is_capitalised = any(name[0].isupper() and name[1:2].islower() for name in unknown)
-            if is_lone_word or is_capitalised or (has_operators and unknown == names):
+            is_hyphenated = _HYPHEN.search(place.text) and any(map(_LONE_WORD.fullmatch, unknown))
+            is_foreign = has_operators and (unknown == names or is_hyphenated)
+            if is_lone_word or is_capitalised or is_foreign:
                 as_sum = re.sub(r"\s*[-=]\s*", " + ", place.text.strip().lstrip("- "))
                 raise place.error(
                     f"{place.quoted} may be a heading or an equation. If a heading, begin it "
@@ -109,11 +118,12 @@ class Doubts:
                 )
 
     def _check_labels(self, unused: set[str], is_every_line: bool) -> None:
-        """A single `z = x*y` is an equation. A usual label is doubtful, and so is a series."""
-        stems = Counter(map(_stem, unused))
+        """A single `z = x*y` is an equation. A usual label, an index or a series is doubtful."""
         for place, name in self._labels.values():
             label, _, value = map(str.strip, place.text.partition("="))
-            is_series = (is_every_line and len(unused) > 1) or stems[_stem(name)] > 1
+            if _LABEL_AFTER.search(f"={value}") and not _NAME.fullmatch(label):
+                label, value = value, label
+            is_series = (is_every_line and len(unused) > 1) or _stem(name) != name
             is_doubtful = _USUAL_LABEL.fullmatch(name) or (is_series and not _NAME.fullmatch(value))
             if name in unused and is_doubtful:
                 label, value = excerpt(label), excerpt(value, 40)
