@@ -12,7 +12,6 @@ import pytest
 import warpmath as wm
 from warpmath.cli.main import main
 from warpmath.jobs.journal import Journal
-from warpmath.jobs.search import Search
 from warpmath.mq import wishes
 
 from support import HARD, dropin, save_lines, start
@@ -50,7 +49,8 @@ def refuses(run, monkeypatch):
     def refuses(words, cause):
         before = OUT.read_bytes()
         with monkeypatch.context() as patch:
-            patch.setattr(Search, "__init__", lambda *_, **__: pytest.fail("the search began"))
+            for module in ("factorial.sieving", "digits.searching", "ecm.fixed"):
+                patch.setattr(f"warpmath.{module}.Search", lambda *_, **__: pytest.fail("it began"))
             assert run(words) == 2 and cause in run.err, run.err
         assert OUT.read_bytes() == before
 
@@ -131,7 +131,7 @@ def test_two_files_may_take_turns_unless_one_is_narrower(run, refuses):
 
 
 @pytest.mark.parametrize(
-    "part", [slice(-12, None), slice(12), slice(None, None, 2), slice(99, 115)], ids=str
+    "part", [slice(-12, None), slice(1), slice(None, None, 2), slice(99, 100)], ids=str
 )
 def test_a_deeper_part_does_not_replace_the_whole(run, refuses, part):
     assert run(f"{SIEVE} 5000 --survivors out") == run(f"{SIEVE} 1e4 --survivors deep") == 0
@@ -139,6 +139,13 @@ def test_a_deeper_part_does_not_replace_the_whole(run, refuses, part):
     del left[part]
     Path("part").write_text("\n".join(["ABC $a!$b // Sieved to 10000", *left]))
     refuses("factorial --candidates part --primes 2e4 --survivors out", "which this run has not")
+
+
+def test_rows_that_one_prime_strikes_together_are_no_loss(run):
+    assert run("factorial n!+101 --n 1..1000 --primes 50 --survivors out") == 0
+    assert run("factorial --candidates out --primes 1e4 --survivors other") == 0
+    assert run("factorial --candidates other --primes 2e4 --survivors out") == 0
+    assert {*rows()} <= {*rows("other")} and "Sieved to 20000" in OUT.read_text()
 
 
 def test_stages_that_share_a_file_of_factors_can_be_repeated(run):

@@ -109,7 +109,7 @@ def read(
     if survivors is not None and isinstance(target, Family):
         items = Shard.read(shard).part(source.items)
         left = SurvivorFile(
-            survivors, Candidates(target, mark), candidates, source, items, recorded, force
+            survivors, Candidates(target, mark), candidates, source, items, recorded, threads, force
         )
     given = (bool(first), most, left, recorded, factors_format == "mtsieve")
     return Request(target, term, source, question, mark, lone_end, *given)

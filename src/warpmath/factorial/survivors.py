@@ -1,8 +1,8 @@
 """The ABC file of the terms that are left: its mark, its rows, and which files it may replace."""
 
 import logging
-import math
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,20 +11,24 @@ import gmpy2
 import numpy as np
 
 from warpmath.errors import InputError
+from warpmath.factorial.checks import Checker
 from warpmath.factorial.family import Family, suffix
 from warpmath.factorial.files import Candidates, read_candidates
+from warpmath.factorial.job import SieveJob
 from warpmath.factorial.lines import FactorFile
 from warpmath.factorial.products import Integers
-from warpmath.factorial.sources import Interval, Source
+from warpmath.factorial.sources import BOUND, Interval, Source
 from warpmath.files import FilePath, decoding, outfile
 from warpmath.files.results import ResultFile
-from warpmath.jobs import spans
+from warpmath.jobs import runner, spans
+from warpmath.jobs.search import Search
+from warpmath.jobs.units import Record
 
-# A file does not say which terms its sieve began with, so the rows that one file lacks beside
-# another are judged by the chance that a sieve struck them. They are doubted sooner where a wrong
-# guess would lose rows than where it would only put a refusal off until the search has ended.
-_DOUBT_OF_LOSS, _DOUBT_OF_RANGE = 1e-4, 1e-7
-_WILSON_SHARE = 0.1
+# A file does not say which terms its sieve began with. It is taken for that of a narrower range if
+# a sieve would strike so many terms at one end with less than this chance. Any other such file is
+# refused when the search has ended.
+_NEGLIGIBLE_CHANCE = 1e-7
+_RESIEVING_SECONDS = 10.0  # Rows that take longer than this to strike again count as not struck.
 _BYTES_A_WRITE = 1 << 20
 _HALF_DIGITS = 5  # An n has at most twice as many.
 
@@ -40,10 +44,11 @@ class SurvivorFile:
         source: Source,
         items: range,
         factors: FactorFile | None,
+        threads: int,
         force: bool,
     ) -> None:
         """The search takes `start`, perhaps read from `candidates`, through `items` of `source`."""
-        self._start, self._factors = start, factors
+        self._start, self._factors, self._threads = start, factors, threads
         self._goal = _mark(start.family, start.mark or 0, source, (items,) if items else ())
         self._is_typed = candidates is None
         self._is_in_place = candidates is not None and (
@@ -82,17 +87,42 @@ class SurvivorFile:
         if _is_deeper(earlier.mark, self._goal):
             raise InputError(f"it is sieved to {earlier.mark}, and this run ends at {self._goal}")
         is_ours = np.isin(theirs.terms, ours.terms, assume_unique=True)
-        others = theirs.terms[~is_ours]
-        if len(others) and self._factors and not self._is_typed:
-            others = np.setdiff1d(others, self._factors.struck(replace(theirs, terms=others)))
-        if len(others):
-            rows = np.union1d(theirs.terms[is_ours], others)
-            if self._is_typed or not _may_be_deepened(rows, earlier.mark or 0, self._start):
-                raise InputError(f"it has {theirs.spell(int(others[0]))}, which this run has not")
+        if not is_ours.all():
+            others = replace(theirs, terms=theirs.terms[~is_ours])
+            lost = others.terms if self._is_typed else self._unstruck(others, earlier.mark)
+            if len(lost):
+                raise InputError(f"it has {theirs.spell(int(lost[0]))}, which this run has not")
         # Another constant has small primes that strike every term from some n on.
-        elif ours.constant == 1 and _is_narrower(theirs.terms[is_ours], ours.terms):
+        if ours.constant == 1 and _is_narrower(theirs.terms[is_ours], ours.terms):
             raise InputError("it holds a narrower range of n, or fewer signs")
         return earlier
+
+    def _unstruck(self, rows: Family, mark: int | None) -> Integers:
+        """Find which of a file's rows, which the candidates lack, cannot be shown to have a factor.
+
+        The factor may be in the factors' file, or between the file's mark and the candidates'.
+        """
+        if self._factors:
+            rows = replace(rows, terms=np.setdiff1d(rows.terms, self._factors.struck(rows)))
+        primes = range(max(2, mark or 0), min(BOUND, (self._start.mark or 0) + 1))
+        return _resieved(rows, primes, self._threads) if primes and len(rows.terms) else rows.terms
+
+
+def _resieved(family: Family, primes: range, threads: int) -> Integers:
+    """Sieve the terms on the CPU for a limited time, and return those that are left."""
+    left = set(family.terms.tolist())
+
+    def strike(finds: Sequence[Record]) -> runner.Verdict:
+        for find in finds:
+            pairs = zip(find["primes"], find["terms"], strict=True)
+            left.difference_update(term for p, term in pairs if not family.is_itself(p, term))
+        return runner.Verdict.CONTINUE if left else runner.Verdict.STOP
+
+    with Search({}, device="cpu", threads=threads, time_limit=_RESIEVING_SECONDS) as search:
+        job = SieveJob(family, Interval(primes), Checker(threads, search.stop_reason), 0)
+        with suppress(InterruptedError):
+            runner.run(job, primes, job.devices(search), search, strike, lambda done, rate: None)
+    return np.array(sorted(left), np.int64)
 
 
 def _is_deeper(mark: int | None, other: int) -> bool:
@@ -100,29 +130,12 @@ def _is_deeper(mark: int | None, other: int) -> bool:
     return bool((mark or 0) >= gmpy2.next_prime(max(2, other)))
 
 
-def _may_be_deepened(rows: Integers, mark: int, deeper: Candidates) -> bool:
-    """Whether sieving these rows on from `mark` may have left the `deeper` candidates.
-
-    By Mertens's theorem, a term outlasts the primes from a to b with a chance of log a / log b.
-    """
-    left, start = deeper.family.terms, max(2, _settled(deeper.family, mark))
-    if not _is_deeper(deeper.mark, start) or not np.isin(left, rows, assume_unique=True).all():
-        return False
-    chance = 1 - math.log(start) / math.log(deeper.mark or 0)
-    expected, gaps = chance * len(rows), np.diff(np.searchsorted(rows, left)) - 1
-    # Wilson's theorem strikes some more, where the primes are near n.
-    if len(rows) - len(left) > expected + 4 * math.sqrt(expected) + _WILSON_SHARE * len(rows):
-        return False
-    ends = chance ** max(_beyond_the_ends(left, rows))
-    return bool(min(ends, len(rows) * chance ** gaps.max(initial=0)) > _DOUBT_OF_LOSS)
-
-
 def _is_narrower(left: Integers, terms: Integers) -> bool:
     """Whether `left` lacks more of `terms` at one end than a sieve of them all would explain."""
     ends = _beyond_the_ends(left, terms)
     # Terms at an end may outlast a sieve less often than the others, so their share is halved.
     share = len(left) / (max(len(left), len(terms) - sum(ends)) + 4) / 2
-    return bool((1 - share) ** max(ends) < _DOUBT_OF_RANGE)
+    return bool((1 - share) ** max(ends) < _NEGLIGIBLE_CHANCE)
 
 
 def _beyond_the_ends(left: Integers, terms: Integers) -> tuple[int, int]:
