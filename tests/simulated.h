@@ -134,7 +134,8 @@ static void thread() {
   }
 }
 
-static void launch(void (*kernel)(const void*, unsigned), const void* given, unsigned items) {
+static void launch(void (*kernel)(const void*, unsigned), const void* given, unsigned first,
+                   unsigned items) {
   static char stacks[kWarp][kStackBytes];
   static ucontext_t context;
   static unsigned started;
@@ -146,11 +147,12 @@ static void launch(void (*kernel)(const void*, unsigned), const void* given, uns
     if (!__builtin_setjmp(places[kWarp])) setcontext(&context);
   }
   body = kernel, arguments = given, item_count = items;
-  for (first_item = 0; first_item < items; first_item += kWarp) switch_to(0);
+  for (first_item = first; first_item < items; first_item += kWarp) switch_to(0);
 }
 
-#define SIMULATED_ENTRY(name)                                                                     \
-  extern "C" __attribute__((visibility("default"))) void name(const void* given, u32, u32 end) { \
-    launch([](const void* a, u32 item) { name##_item(*(const name##_arguments*)a, item); },       \
-           given, end);                                                                           \
+#define SIMULATED_ENTRY(name)                                                               \
+  extern "C" __attribute__((visibility("default"))) void name(const void* given, u32 first, \
+                                                              u32 end) {                    \
+    launch([](const void* a, u32 item) { name##_item(*(const name##_arguments*)a, item); }, \
+           given, first, end);                                                              \
   }

@@ -45,6 +45,15 @@ def test_allocate_copy_launch(device):
     assert values.tolist() == [*(i * i + 2**40 for i in range(999)), 999]
 
 
+def test_a_range_of_items(device):
+    values = np.ones(1000, np.uint64)
+    with device.allocate(values.nbytes) as buffer:
+        buffer.write(values)
+        device.load(SQUARES).launch("squares", range(256, 700), buffer, 0)
+        buffer.read_into(values)
+    assert values.tolist() == [i if 256 <= i < 700 else 1 for i in range(1000)]
+
+
 def test_a_compiler_error_names_its_line(device):
     with pytest.raises(DeviceError, match=r"squares.3"):
         device.load(SQUARES.replace("args.offset;", "args.missing;"))

@@ -1,6 +1,7 @@
 """Every search on ordinary cards: one that is busy or full, and one that is slow."""
 
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -8,6 +9,7 @@ import warpmath as wm
 from warpmath.devices import cards, cpu
 from warpmath.devices.cpu import CpuDevice
 from warpmath.devices.selection import Selection
+from warpmath.ecm.job import CurveWorker
 from warpmath.errors import DeviceMemoryError
 from warpmath.factorial import evaluation
 from warpmath.jobs import pacing
@@ -146,6 +148,16 @@ def paced(kernels, monkeypatch):
 @pytest.mark.parametrize("kernel", SLOW)
 def test_a_slow_device_gets_more_launches(paced, kernel):
     paced(kernel, lambda: answer(SLOW[kernel](device="cpu", threads=1)))
+
+
+@pytest.mark.parametrize("kernel", ["build_curves", "progression", "conclude_stage2"])
+def test_a_slow_card_gets_a_batchs_curves_in_parts(install, paced, kernel):
+    def search(device="cuda"):
+        return wm.ecm.run(1000003 * 1000033, 8, 40, curves=300, sigma="3:9", device=device).finds
+
+    install(SimulatedCard())
+    with mock.patch.object(CurveWorker, "unit_size", lambda self: 300):
+        assert paced(kernel, search) == search("cpu") != ()
 
 
 @pytest.mark.parametrize(

@@ -65,8 +65,8 @@ def pack(arguments: Iterable[Argument]) -> bytes:
 class Module(Protocol):
     """Compiled kernels, ready to run on the device that loaded them."""
 
-    def launch(self, kernel: str, items: int, *arguments: Argument) -> None:
-        """Run `kernel` on items 0 to `items` - 1 and wait for it."""
+    def launch(self, kernel: str, items: int | range, *arguments: Argument) -> None:
+        """Run `kernel` on items 0 to `items` - 1, or on a range of them, and wait for it."""
 
 
 class Device(Protocol):

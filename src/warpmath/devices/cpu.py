@@ -9,6 +9,7 @@ import platform
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -118,18 +119,15 @@ class _Library:
     def __init__(self, library: ctypes.CDLL, pool: ThreadPoolExecutor, threads: int) -> None:
         self._library, self._pool, self._threads = library, pool, threads
 
-    def launch(self, kernel: str, items: int, *arguments: Argument) -> None:
+    def launch(self, kernel: str, items: int | range, *arguments: Argument) -> None:
         function, packed = getattr(self._library, kernel), pack(arguments)
-        parts = min(items, self._threads)
+        span = items if isinstance(items, range) else range(items)
+        parts = min(len(span), self._threads)
+        edges = [span.start + len(span) * i // parts for i in range(parts)] + [span.stop]
         with _stack_size_lock:  # The pool starts its threads on demand, and the size is global.
             before = threading.stack_size(_STACK_BYTES)
             try:
-                running = [
-                    self._pool.submit(
-                        function, packed, items * i // parts, items * (i + 1) // parts
-                    )
-                    for i in range(parts)
-                ]
+                running = [self._pool.submit(function, packed, *ends) for ends in pairwise(edges)]
             finally:
                 threading.stack_size(before)
         try:

@@ -132,11 +132,13 @@ class _Cubins:
             # anyone plans with the memory that is free.
             self.launch(kernel, 0, bytes(_MOST_ARGUMENT_BYTES))
 
-    def launch(self, kernel: str, items: int, *arguments: Argument) -> None:
+    def launch(self, kernel: str, items: int | range, *arguments: Argument) -> None:
         call, function = self._card.call, self._functions[kernel]
-        values = (ctypes.create_string_buffer(pack(arguments)), ctypes.c_uint32(items))
-        pointers = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
-        blocks = max(1, -(-items // nvrtc.BLOCK_THREADS))
+        span = items if isinstance(items, range) else range(items)
+        ends = ctypes.c_uint32(span.start), ctypes.c_uint32(span.stop)
+        values = (ctypes.create_string_buffer(pack(arguments)), *ends)
+        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        blocks = max(1, -(-len(span) // nvrtc.BLOCK_THREADS))
         grid, block = (blocks, 1, 1), (nvrtc.BLOCK_THREADS, 1, 1)
         call(driver.cuLaunchKernel, function, *grid, *block, 0, 0, ctypes.addressof(pointers), 0)
         # Waiting on this kind of event sleeps. Waiting on the stream would spin a core for days.

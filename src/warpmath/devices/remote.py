@@ -34,5 +34,5 @@ class RemoteDevice:
     def allocate(self, size_bytes: int) -> NoReturn:
         raise TypeError(f"{self.name} takes only whole units")
 
-    def launch(self, kernel: str, items: int, *arguments: Argument) -> NoReturn:
+    def launch(self, kernel: str, items: int | range, *arguments: Argument) -> NoReturn:
         raise TypeError(f"{self.name} takes only whole units")

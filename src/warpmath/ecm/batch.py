@@ -1,6 +1,7 @@
 """A batch of curves in a device's memory."""
 
 import struct
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,15 +13,17 @@ from gmpy2 import mpz
 from numpy.typing import NDArray
 
 from warpmath.arith.layout import MODULUS_SLOTS, Records, Words, records
-from warpmath.devices.base import Argument, Buffer
+from warpmath.devices.base import CUDA, Argument, Buffer
 from warpmath.ecm.curves import BY_A, EDWARDS, Curve
 from warpmath.ecm.lineup import Lineup
 from warpmath.ecm.programs import LOOPS, Kernels, Slot
+from warpmath.jobs import pacing
 
 # A curve's state. A common factor changes neither a point nor a gcd, so these need no conversion
 # from one device's Montgomery form to another's.
 STATE = (Slot.LOW_X, Slot.LOW_Z, Slot.HIGH_X, Slot.HIGH_Z, Slot.PRODUCT)
 FIXED_SLOTS = len(Slot) + 2 * MODULUS_SLOTS  # The most that a curve needs outside stage 2.
+_LAUNCH_SLACK = 2  # A launch that its steps have sized already is not cut again.
 _DIGIT_BITS = 24  # kDigitBits in kernels/curves.h
 
 
@@ -49,6 +52,7 @@ class Batch:
         self._items = self.groups * self.layout.group_items
         self._padded = np.minimum(np.arange(self.groups * self.layout.lanes), self.count - 1)
         self._memory = ExitStack()
+        self._wave_seconds: dict[str, float] = {}
 
     def __enter__(self) -> Self:
         roster, form = self.lineup.roster, self.kernels.shape.form
@@ -66,10 +70,23 @@ class Batch:
         self._memory.close()
 
     def launch(self, kernel: str, *arguments: Argument) -> None:
-        module, moduli = self.kernels.general, self._moduli
+        """The hot loops are cut by their steps. On a card, other kernels are cut by curves."""
+        module, moduli, device = self.kernels.general, self._moduli, self.kernels.device
         if kernel in LOOPS:
             module, moduli = self.kernels.loops, self._loop_moduli
-        module.launch(kernel, self._items, moduli, bytes(self._curves), *arguments)
+        given = (moduli, bytes(self._curves), *arguments)
+        if kernel in LOOPS or device.isa != CUDA:
+            module.launch(kernel, self._items, *given)
+            return
+        # A table's launches differ in their set-up, so a kernel's slowest launch sizes the next.
+        left = range(self._items)
+        while left:
+            slowest = self._wave_seconds.get(kernel)
+            waves = max(1, int(_LAUNCH_SLACK * pacing.LAUNCH_SECONDS / slowest)) if slowest else 1
+            part, started = left[: waves * device.wave_items], time.perf_counter()
+            module.launch(kernel, part, *given)
+            seconds = (time.perf_counter() - started) / -(-len(part) // device.wave_items)
+            self._wave_seconds[kernel], left = max(seconds, slowest or 0), left[len(part) :]
 
     def climb(self, scalar: Buffer, bits_left: int, steps: int) -> None:
         """Take ladder steps, by the scalar's bits below position `bits_left`."""

@@ -9,7 +9,6 @@ from gmpy2 import mpz
 from warpmath.arith.expression import Evaluated, Integer, evaluated, integer
 from warpmath.ecm.curves import Sigma
 from warpmath.errors import InputError
-from warpmath.files import lists
 from warpmath.text import excerpt
 
 # Its ladder step has one product more than param 3's, and it needs a fifth fewer curves.
@@ -52,6 +51,8 @@ def read_list(inputs: Iterable[Integer]) -> list[Evaluated]:
         raise InputError(f"the numbers must be a list, not one {type(inputs).__name__}")
     if hasattr(inputs, "columns"):  # Iterating over a data frame gives its columns' names.
         raise InputError("the numbers must be a list, not a table; pass one of its columns")
+    from warpmath.files import lists  # One number needs none of the readers of files.
+
     return read_numbers(lists.exact(n, "the number") for n in inputs)
 
 

@@ -73,15 +73,11 @@ class Evaluator:
         space, (program, words) = self._space, formula.encoded
         given = (space.upload("program", program), len(program), space.upload("words", words))
         values = space.buffer("values", batch.size)
-        pacer, wave, done = self._word_pacers[program.tobytes()], space.device.wave_items, 0
-        while left := batch.size - done:
-            if done:
-                yield done / batch.size
-            primes, rows, out = (x.address + 8 * done for x in (batch.primes, products, values))
-            with pacer.launch(-(-left // wave), len(words)) as waves:
-                count = min(waves * wave, left)
-                space.launch("evaluate", count, primes, batch.size, rows, *given, out)
-            done += count
+        pacer = self._word_pacers[program.tobytes()]
+        for part in pacer.parts(batch.size, space.device.wave_items, len(words)):
+            if part.start:
+                yield part.start / batch.size
+            space.launch("evaluate", part, batch.primes, batch.size, products, *given, values)
         return values
 
     def _residues(

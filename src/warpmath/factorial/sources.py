@@ -61,20 +61,14 @@ class Interval:
         gap = min(_LEAST_SURVIVAL_GAP, max(2, math.log(span.stop) - 1.2))
         count = int(2 * odds / gap) + _SPARE_ENTRIES
         name, capacity = "survivors" if needs_proof else "primes", -1
-        window, launch = programs.window_odds(space.device.isa), space.launch_in_parts
-
-        def stretch(done: int) -> tuple[int, int]:
-            return first + 2 * window * done, odds - window * done
-
-        given = (-(-odds // window), stretch, space.upload("sievers", sievers), len(sievers))
+        items, launch = -(-odds // programs.window_odds(space.device.isa)), space.launch_in_parts
+        given = (min(first, BOUND - 1), odds, space.upload("sievers", sievers), len(sievers))
         while count > capacity:
             capacity = count
-            found, count = space.listing(name, capacity, launch, "sift", *given)
+            found, count = space.listing(name, capacity, launch, "sift", items, *given)
         if needs_proof:
-            capacity, address = count, found.address
-            found, count = space.listing(
-                "primes", count, launch, "prove", count, lambda done: (address + 8 * done,), 1
-            )
+            capacity = count
+            found, count = space.listing("primes", count, launch, "prove", count, found, 1)
             if count > capacity:
                 raise CheckError("it proved more primes than it was given")
         return Batch(found, count, last)

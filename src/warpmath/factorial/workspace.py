@@ -52,15 +52,10 @@ class Workspace:
         launch(*arguments, pack((entries, capacity, counter)))
         return entries, int(read(counter, 1)[0])
 
-    def launch_in_parts(
-        self, kernel: str, items: int, start: Callable[[int], tuple[Argument, ...]], *rest: Argument
-    ) -> None:
-        """For a kernel whose items take like times. `start` gives a part's first arguments."""
-        done, wave, pacer = 0, self.device.wave_items, self._pacers[kernel]
-        while left := items - done:
-            with pacer.launch(-(-left // wave)) as waves:
-                self.launch(kernel, min(left, waves * wave), *start(done), *rest)
-            done += min(left, waves * wave)
+    def launch_in_parts(self, kernel: str, items: int, *arguments: Argument) -> None:
+        """Launch a kernel whose items take like times, in parts that the clock sizes."""
+        for part in self._pacers[kernel].parts(items, self.device.wave_items):
+            self.launch(kernel, part, *arguments)
 
     def close(self) -> None:
         self._scratch.close()

@@ -30,6 +30,14 @@ class Pacer:
         """Count the turns that fit in the next launch. It is at least one."""
         return max(1, self._work // cost)
 
+    def parts(self, items: int, wave: int, cost: int = 1) -> Iterator[range]:
+        """Cut the items into launches of whole waves, each of this cost. The caller is timed."""
+        done = 0
+        while done < items:
+            with self.launch(-(-(items - done) // wave), cost) as waves:
+                yield (part := range(done, min(items, done + waves * wave)))
+            done = part.stop
+
     @contextmanager
     def launch(self, left: int, cost: int = 1) -> Iterator[int]:
         """How many of `left` turns of the loop to run in the body, which is timed."""

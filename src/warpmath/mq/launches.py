@@ -148,15 +148,12 @@ class Launcher:
         cubes = self._cubes.count(runs)
         if not 0 < cubes <= self._cubes.capacity:
             return Listing(cubes, 0, [])
-        shared, done = (self._locating, locate_shift, self._points.emptied()), 0
-        wave = self._lanes * self._device.wave_items
-        while left := cubes - done:
-            with self._pacer.launch(-(-left // wave), 1 << max(self.cube_bits, TILE_BITS)) as waves:
-                some = min(left, waves * wave)
-                part = (self._cubes.entries.address + 8 * done, some, self.cube_bits)
-                items = -(-some // self._lanes)
-                self._exhaustive.launch("locate", items, *shared, *part, span.start, span.stop)
-            done += some
+        shared = (self._locating, locate_shift, self._points.emptied())
+        wave, cost = self._lanes * self._device.wave_items, 1 << max(self.cube_bits, TILE_BITS)
+        for part in self._pacer.parts(cubes, wave, cost):
+            listed = (self._cubes.entries.address + 8 * part.start, len(part), self.cube_bits)
+            items = -(-len(part) // self._lanes)
+            self._exhaustive.launch("locate", items, *shared, *listed, span.start, span.stop)
         count = self._points.count(cubes)
         points = np.empty(count if count <= self._points.capacity else 0, np.uint64)
         if len(points):

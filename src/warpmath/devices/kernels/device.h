@@ -21,11 +21,11 @@ using u64 = unsigned long long;
   WM_INLINE void name##_item(const Arguments& args, u32 item)
 
 // devices/nvrtc.py adds one of these to the source for each kernel, and compiles them in parallel.
-#define WM_ENTRY(name)                                              \
-  extern "C" __global__ void __launch_bounds__(WM_BLOCK_THREADS, 1) \
-      name(const name##_arguments args, const u32 items) {          \
-    const u32 item = blockIdx.x * WM_BLOCK_THREADS + threadIdx.x;   \
-    if (item < items) name##_item(args, item);                      \
+#define WM_ENTRY(name)                                                      \
+  extern "C" __global__ void __launch_bounds__(WM_BLOCK_THREADS, 1)         \
+      name(const name##_arguments args, const u32 first, const u32 end) {   \
+    const u32 item = first + blockIdx.x * WM_BLOCK_THREADS + threadIdx.x;   \
+    if (item < end) name##_item(args, item);                                \
   }
 
 constexpr u32 kWholeWarp = ~0u;
