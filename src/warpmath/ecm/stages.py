@@ -25,7 +25,9 @@ from warpmath.jobs.units import Record, Snapshot
 
 _REPLAY_PAIRS = 2
 _CARRIED_SLOTS = 5  # `Carried` in kernels/stage2.h
-_TABLE_STEPS = 16  # A launch takes at least so many, since it begins with a short ladder.
+# A table's step takes so many products to make a term, and so many to keep or to normalise one.
+_TERM_PRODUCTS, _SLOT_PRODUCTS = 6, 2
+_TABLE_PRODUCTS = 128  # A launch takes at least so many, since it begins with a short ladder.
 
 Launches = Generator[list[Hit], None, None]
 """Yields after each launch, with any new finds."""
@@ -190,14 +192,19 @@ class Stages:
         batch, first, second = self.batch, abs(terms.start), abs(terms.start + terms.step)
         # The slots that are filled before each step, on the way out and on the way back.
         filled = np.cumsum(np.r_[0, np.ones(len(terms), int) if is_kept is None else is_kept])
-        filled = np.r_[filled, np.arange(filled[-1] - 1, 0, -1)]
+        filled = np.r_[filled, np.arange(filled[-1] - 1, -1, -1)]
+        # The products before each step. Steps differ fourfold, so launches are sized by these.
+        products = _SLOT_PRODUCTS * np.abs(np.diff(filled))
+        products[: len(terms)] += _TERM_PRODUCTS
+        spent = np.r_[0, np.cumsum(products)]
         self.divisors.set_aside()
         with nullcontext(0) if is_kept is None else batch.shared(is_kept) as wanted:
             arguments = (*map(bytes, (out, *room)), wanted, first, second, terms.step, len(terms))
-            done, total = 0, len(filled)
+            done, total = 0, len(products)
             while done < total:
-                with self._table_pacer.launch(-(-(total - done) // _TABLE_STEPS)) as turns:
-                    end = min(total, done + turns * _TABLE_STEPS)
+                left = -(-int(spent[-1] - spent[done]) // _TABLE_PRODUCTS)
+                with self._table_pacer.launch(left) as turns:
+                    end = min(total, int(spent.searchsorted(spent[done] + turns * _TABLE_PRODUCTS)))
                     batch.launch("progression", *arguments, done, end, int(filled[done]))
                 has_inverted = done < len(terms) <= end
                 batch.tally, done = batch.tally + end - done + has_inverted, end
